@@ -1,0 +1,84 @@
+package rules
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// YAML writes the set as a rules file that Parse reads back to the same set.
+func (s *Set) YAML() ([]byte, error) {
+	specs := make([]Spec, 0, s.Len())
+	for rule := range s.All() {
+		specs = append(specs, rule.Spec())
+	}
+	return Format(specs...)
+}
+
+// Format writes rules as a rules file, in the order given, without checking them.
+func Format(specs ...Spec) ([]byte, error) {
+	if len(specs) == 0 {
+		return []byte("rules: []\n"), nil
+	}
+	file := bytes.NewBufferString("rules:\n")
+	// The encoder keeps every event of a document, so give it one rule at a time.
+	for one := range slices.Chunk(specs, 1) {
+		var text bytes.Buffer
+		encoder := yaml.NewEncoder(&text)
+		encoder.SetIndent(2)
+		if err := encoder.Encode(one); err != nil {
+			return nil, fmt.Errorf("write rule %s: %w", quote(one[0].Name), err)
+		}
+		for line := range bytes.Lines(text.Bytes()) {
+			file.WriteString("  ")
+			file.Write(line)
+		}
+	}
+	return file.Bytes(), nil
+}
+
+// MarshalYAML writes the override on one line.
+func (o OverrideSpec) MarshalYAML() (any, error) {
+	node := flowMapping("key", o.Key)
+	addText(node, "limit", o.Limit)
+	addPlain(node, "burst", string(o.Burst))
+	addText(node, "quota", o.Quota)
+	addText(node, "timezone", o.Timezone)
+	addPlain(node, "concurrency", string(o.Concurrency))
+	addText(node, "target_latency", o.TargetLatency)
+	if !o.Expires.IsZero() {
+		addText(node, "expires", o.Expires.Format(expiresLayout))
+	}
+	return node, nil
+}
+
+// MarshalYAML writes the entry on one line.
+func (e EntrySpec) MarshalYAML() (any, error) {
+	node := flowMapping("key", e.Key)
+	addText(node, "value", e.Value)
+	if e.ShareThreshold {
+		addPlain(node, "share_threshold", "true")
+	}
+	addPlain(node, "order", string(e.Order))
+	return node, nil
+}
+
+func flowMapping(field, text string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle, Content: []*yaml.Node{
+		{Kind: yaml.ScalarNode, Value: field},
+		{Kind: yaml.ScalarNode, Value: text, Tag: "!!str", Style: yaml.DoubleQuotedStyle},
+	}}
+}
+
+func addText(mapping *yaml.Node, field, text string) { addScalar(mapping, field, text, "!!str") }
+
+func addPlain(mapping *yaml.Node, field, text string) { addScalar(mapping, field, text, "") }
+
+func addScalar(mapping *yaml.Node, field, text, tag string) {
+	if text != "" {
+		mapping.Content = append(mapping.Content,
+			&yaml.Node{Kind: yaml.ScalarNode, Value: field}, &yaml.Node{Kind: yaml.ScalarNode, Value: text, Tag: tag})
+	}
+}

@@ -1,0 +1,87 @@
+package rules
+
+import (
+	"encoding/json"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Spec is a rule as it is written, in YAML or JSON. Compile checks it.
+type Spec struct {
+	Name      string `json:"name" yaml:"name"`
+	LimitSpec `yaml:",inline"`
+	Strict    bool           `json:"strict,omitempty"    yaml:"strict,omitempty"`
+	Mode      string         `json:"mode,omitempty"      yaml:"mode,omitempty"`
+	OnOutage  string         `json:"on_outage,omitempty" yaml:"on_outage,omitempty"`
+	Shadow    bool           `json:"shadow,omitempty"    yaml:"shadow,omitempty"`
+	MaxKeys   Count          `json:"max_keys,omitempty"  yaml:"max_keys,omitempty"`
+	Envoy     *EnvoySpec     `json:"envoy,omitempty"     yaml:"envoy,omitempty"`
+	Overrides []OverrideSpec `json:"overrides,omitempty" yaml:"overrides,omitempty"`
+}
+
+// LimitSpec is the part that a rule and an override have in common. Exactly
+// one of Limit, Quota and Concurrency is set.
+type LimitSpec struct {
+	Limit         string `json:"limit,omitempty"          yaml:"limit,omitempty"`
+	Burst         Count  `json:"burst,omitempty"          yaml:"burst,omitempty"`
+	Quota         string `json:"quota,omitempty"          yaml:"quota,omitempty"`
+	Timezone      string `json:"timezone,omitempty"       yaml:"timezone,omitempty"`
+	Concurrency   Count  `json:"concurrency,omitempty"    yaml:"concurrency,omitempty"`
+	TargetLatency string `json:"target_latency,omitempty" yaml:"target_latency,omitempty"`
+}
+
+// OverrideSpec gives a key, or the keys that match a pattern, a limit of their
+// own. It inherits strict, timezone and target_latency from its rule.
+type OverrideSpec struct {
+	// Key is a pattern if it holds a *, which stands for any text.
+	Key       string `json:"key" yaml:"key"`
+	LimitSpec `yaml:",inline"`
+	// Expires is when the store removes the override. Match ignores it.
+	Expires time.Time `json:"expires,omitzero" yaml:"expires,omitempty"`
+}
+
+// Count is a whole number as it was written; empty means that it was left out.
+type Count string
+
+// CountOf returns the Count that holds n.
+func CountOf(n int64) Count { return Count(strconv.FormatInt(n, 10)) }
+
+// MarshalJSON writes a number where it can, and leaves the rest for Compile to refuse.
+func (c Count) MarshalJSON() ([]byte, error) {
+	if n, err := c.parse(); err == nil {
+		return json.Marshal(n)
+	}
+	return json.Marshal(string(c))
+}
+
+// UnmarshalJSON takes a number, bare or in quotes.
+func (c *Count) UnmarshalJSON(data []byte) error {
+	if text := string(data); text != "null" {
+		*c = Count(strings.Trim(text, `"`))
+	}
+	return nil
+}
+
+// MarshalYAML writes the number without quotes.
+func (c Count) MarshalYAML() (any, error) {
+	return &yaml.Node{Kind: yaml.ScalarNode, Value: string(c)}, nil
+}
+
+func (c Count) parse() (int64, error) {
+	return strconv.ParseInt(strings.ReplaceAll(strings.TrimSpace(string(c)), "_", ""), 10, 64)
+}
+
+func (c Count) within(field string, least, most int64) (int64, *Error) {
+	n, err := c.parse()
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		return 0, mistake(field, "%s is not a whole number: write it like 2000 or 2_000", quote(string(c)))
+	}
+	if n < least || n > most {
+		return 0, mistake(field, "%s is not between %d and %d", quote(string(c)), least, most)
+	}
+	return n, nil
+}
