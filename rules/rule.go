@@ -111,6 +111,15 @@ func (r *Rule) Override(key string) (OverrideSpec, bool) {
 	return OverrideSpec{}, false
 }
 
+// Patterns returns the keys of the overrides that are patterns, in order.
+func (r *Rule) Patterns() []string {
+	keys := make([]string, len(r.patterns))
+	for i, o := range r.patterns {
+		keys[i] = o.key
+	}
+	return keys
+}
+
 // Expiring returns the overrides that have an expiry time, in no order.
 func (r *Rule) Expiring() []OverrideSpec {
 	var expiring []OverrideSpec
@@ -233,14 +242,13 @@ func (r *Rule) setPatterns(patterns []override) *Error {
 	for _, o := range r.patterns {
 		r.size -= o.size()
 	}
-	keys := make([]string, len(patterns))
 	hashes := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, r.headHash), r.exactSum)
-	for i, o := range patterns {
-		keys[i] = o.key
+	for _, o := range patterns {
 		hashes = binary.BigEndian.AppendUint64(hashes, o.hash())
 		r.size += o.size()
 	}
-	r.patterns, r.index, r.digest = patterns, indexPatterns(keys), xxhash.Sum64(hashes)
+	r.patterns, r.digest = patterns, xxhash.Sum64(hashes)
+	r.index = indexPatterns(r.Patterns())
 	return nil
 }
 

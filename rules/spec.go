@@ -44,6 +44,26 @@ type OverrideSpec struct {
 	Expires time.Time `json:"expires,omitzero" yaml:"expires,omitempty"`
 }
 
+// String describes the override's limit and expiry, as written, to a person.
+func (o OverrideSpec) String() string {
+	var parts []string
+	add := func(label, value string) {
+		if value != "" {
+			parts = append(parts, label+value)
+		}
+	}
+	add("", o.Limit)
+	add("burst ", string(o.Burst))
+	add("quota ", o.Quota)
+	add("timezone ", o.Timezone)
+	add("concurrency ", string(o.Concurrency))
+	add("target latency ", o.TargetLatency)
+	if !o.Expires.IsZero() {
+		add("until ", o.Expires.Format(expiresLayout))
+	}
+	return strings.Join(parts, ", ")
+}
+
 // Count is a whole number as it was written; empty means that it was left out.
 type Count string
 

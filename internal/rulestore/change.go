@@ -1,0 +1,148 @@
+package rulestore
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ration-limiter/ration/rules"
+)
+
+const (
+	// maxDetails is how many lines describe the change of one rule.
+	maxDetails = 200
+	// The history keeps less of the description, though all of the change.
+	historyRules   = 50
+	historyDetails = 5
+)
+
+// Change says who changed what, and when.
+type Change struct {
+	// Revision is the one that the change made, or the current one if it made none.
+	Revision int64     `json:"revision"`
+	Time     time.Time `json:"time"`
+	Author   string    `json:"author"`
+	Action   string    `json:"action"`
+	// Rules is empty if the rules in force stayed as they were.
+	Rules []RuleChange `json:"rules"`
+	// MoreRules counts the changed rules that Rules leaves out.
+	MoreRules int `json:"more_rules,omitempty"`
+}
+
+// RuleChange describes what happened to one rule.
+type RuleChange struct {
+	Name string `json:"name"`
+	// Change is "added", "changed" or "removed".
+	Change      string   `json:"change"`
+	Details     []string `json:"details,omitempty"`
+	MoreDetails int      `json:"more_details,omitempty"`
+}
+
+// abridged returns the change as the history keeps it.
+func (c Change) abridged() Change {
+	kept := slices.Clone(c.Rules[:min(len(c.Rules), historyRules)])
+	c.Rules, c.MoreRules = kept, len(c.Rules)-len(kept)
+	for i := range kept {
+		kept[i].keepDetails(historyDetails)
+	}
+	return c
+}
+
+func (c *RuleChange) keepDetails(n int) {
+	if extra := len(c.Details) - n; extra > 0 {
+		c.Details, c.MoreDetails = c.Details[:n], c.MoreDetails+extra
+	}
+}
+
+func describe(before, after *rules.Set) []RuleChange {
+	delta := rules.Diff(before, after)
+	changes := make([]RuleChange, 0, len(delta.Changed)+len(delta.Removed))
+	for _, d := range delta.Changed {
+		changes = append(changes, describeRule(before.Get(d.Head.Name), after.Get(d.Head.Name), d))
+	}
+	for _, name := range delta.Removed {
+		changes = append(changes, RuleChange{Name: name, Change: "removed"})
+	}
+	slices.SortFunc(changes, func(a, b RuleChange) int { return strings.Compare(a.Name, b.Name) })
+	return changes
+}
+
+func describeRule(before, after *rules.Rule, d rules.RuleDelta) RuleChange {
+	c := RuleChange{Name: after.Name, Change: "added"}
+	var was map[string]string
+	if before != nil {
+		c.Change, was = "changed", fields(before.Head())
+	}
+	is := fields(d.Head)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if was[name] != is[name] {
+			c.Details = append(c.Details, name+": "+transition(before != nil, was[name], is[name], "default"))
+		}
+	}
+	keys := slices.Clone(d.Removed)
+	for _, o := range slices.Concat(d.Put, d.Patterns) {
+		keys = append(keys, o.Key)
+	}
+	keys = append(keys, removedPatterns(before, after)...)
+	for i, key := range keys {
+		if len(c.Details) == maxDetails {
+			c.MoreDetails = len(keys) - i
+			break
+		}
+		if was, is := overrideText(before, key), overrideText(after, key); was != is {
+			c.Details = append(c.Details, fmt.Sprintf("override %q: %s", key, transition(before != nil, was, is, "none")))
+		}
+	}
+	if len(c.Details) == 0 {
+		c.Details = []string{"the order of the patterns"}
+	}
+	return c
+}
+
+func removedPatterns(before, after *rules.Rule) []string {
+	if before == nil {
+		return nil
+	}
+	kept := make(map[string]bool)
+	for _, key := range after.Patterns() {
+		kept[key] = true
+	}
+	return slices.DeleteFunc(before.Patterns(), func(key string) bool { return kept[key] })
+}
+
+func transition(existed bool, was, is, unset string) string {
+	if !existed {
+		return is
+	}
+	return cmp.Or(was, unset) + " -> " + cmp.Or(is, unset)
+}
+
+// fields returns the text of each field that is set, by its name in the file.
+func fields(head rules.Spec) map[string]string {
+	var raw map[string]json.RawMessage
+	encoded, _ := json.Marshal(head) //nolint:errchkjson // a head holds only strings, booleans and counts
+	_ = json.Unmarshal(encoded, &raw)
+	delete(raw, "name")
+	texts := make(map[string]string, len(raw))
+	for name, value := range raw {
+		texts[name] = strings.Trim(string(value), `"`)
+	}
+	return texts
+}
+
+func overrideText(rule *rules.Rule, key string) string {
+	if rule == nil {
+		return ""
+	}
+	o, ok := rule.Override(key)
+	if !ok {
+		return ""
+	}
+	return o.String()
+}

@@ -1,0 +1,262 @@
+package rulestore
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/ration-limiter/ration/rules"
+)
+
+// The keys under the prefix. REV is a revision of the store, not of etcd.
+//
+//	head               a pointer to the newest change
+//	log/REV            the record of a change
+//	data/REV/ID/N      its content, in chunks
+//	base               a pointer to the state before the oldest change
+//	snapshot/REV/ID/N  that state, in chunks
+//
+// Chunks are written first and mean nothing until one transaction adds the
+// pointer to them, so a change of any size happens whole or not at all.
+const (
+	headKey      = "head"
+	baseKey      = "base"
+	logKeys      = "log/"
+	dataKeys     = "data/"
+	snapshotKeys = "snapshot/"
+
+	format = 1
+	// chunkBytes stays well under etcd's 1.5 MiB for a request.
+	chunkBytes = 512 << 10
+)
+
+// pointer names a revision. The random ID tells it from another of the same
+// number, which a lost race or a restored etcd can produce.
+type pointer struct {
+	Format   int    `json:"format"`
+	Revision int64  `json:"revision"`
+	ID       string `json:"id"`
+	// Snapshot is the ID of the base's chunks.
+	Snapshot string `json:"snapshot,omitempty"`
+}
+
+// record is what the log holds for a change.
+type record struct {
+	Change
+	ID     string `json:"id"`
+	Parent string `json:"parent"`
+	Bytes  int    `json:"bytes"`
+}
+
+// content turns one stored state into another.
+type content struct {
+	Rules rules.Delta `json:"rules"`
+	File  rules.Delta `json:"file"`
+}
+
+// stored is a state as etcd has it, expired overrides included.
+type stored struct {
+	State
+	id string
+}
+
+func (s *stored) pointer() pointer { return pointer{Format: format, Revision: s.Revision, ID: s.id} }
+
+func encodeJSON[T pointer | record](value T) string {
+	text, _ := json.Marshal(value) //nolint:errchkjson // neither type has a value that fails
+	return string(text)
+}
+
+// journal reads and writes the keys.
+type journal struct {
+	client *clientv3.Client
+	prefix string
+}
+
+func (j journal) key(kind string, revision int64) string {
+	return fmt.Sprintf("%s%s%019d", j.prefix, kind, revision)
+}
+
+func (j journal) chunkPrefix(kind string, revision int64, id string) string {
+	return j.key(kind, revision) + "/" + id + "/"
+}
+
+// bounds is the journal's extent at one revision of etcd.
+type bounds struct {
+	base, head   pointer
+	etcdRevision int64
+}
+
+func (j journal) bounds(ctx context.Context) (bounds, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	response, err := j.client.Txn(ctx).Then(clientv3.OpGet(j.prefix+baseKey), clientv3.OpGet(j.prefix+headKey)).Commit()
+	if err != nil {
+		return bounds{}, unavailable(err)
+	}
+	b := bounds{etcdRevision: response.Header.Revision}
+	for i, into := range []*pointer{&b.base, &b.head} {
+		for _, kv := range response.Responses[i].GetResponseRange().Kvs {
+			if err := json.Unmarshal(kv.Value, into); err != nil {
+				return b, fmt.Errorf("read %s: %w", kv.Key, err)
+			}
+			if into.Format != format {
+				return b, fmt.Errorf("the rules in etcd have format %d, and this program reads only format %d", into.Format, format)
+			}
+		}
+	}
+	return b, nil
+}
+
+// records returns the changes after one revision and up to another, oldest first.
+func (j journal) records(ctx context.Context, b bounds, after, upTo int64) ([]record, error) {
+	response, err := j.client.Get(ctx, j.key(logKeys, after+1),
+		clientv3.WithRange(j.key(logKeys, upTo+1)), clientv3.WithRev(b.etcdRevision))
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	records := make([]record, len(response.Kvs))
+	for i, kv := range response.Kvs {
+		if err := json.Unmarshal(kv.Value, &records[i]); err != nil {
+			return nil, fmt.Errorf("read %s: %w", kv.Key, err)
+		}
+	}
+	if int64(len(records)) != upTo-after {
+		return nil, fmt.Errorf("the log of rules in etcd lacks a change between revisions %d and %d", after, upTo)
+	}
+	return records, nil
+}
+
+var errOtherHistory = errors.New("the log of rules in etcd does not continue from this state")
+
+// load returns the state at a revision, starting from known if that leads there.
+func (j journal) load(ctx context.Context, b bounds, known *stored, revision int64) (*stored, error) {
+	if known != nil && b.base.Revision <= known.Revision && known.Revision < revision {
+		if state, err := j.replay(ctx, b, known, revision); !errors.Is(err, errOtherHistory) {
+			return state, err
+		}
+	}
+	empty, err := rules.NewSet()
+	if err != nil {
+		return nil, err
+	}
+	state := &stored{State: State{Rules: empty, File: empty}}
+	if b.base.Revision > 0 {
+		if state, err = j.advance(ctx, b, state, snapshotKeys, b.base.Revision, b.base.Snapshot); err != nil {
+			return nil, err
+		}
+		state.id = b.base.ID
+	}
+	return j.replay(ctx, b, state, revision)
+}
+
+func (j journal) replay(ctx context.Context, b bounds, state *stored, upTo int64) (*stored, error) {
+	records, err := j.records(ctx, b, state.Revision, upTo)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range records {
+		if r.Parent != state.id {
+			return nil, errOtherHistory
+		}
+		if state, err = j.advance(ctx, b, state, dataKeys, r.Revision, r.ID); err != nil {
+			return nil, err
+		}
+	}
+	return state, nil
+}
+
+// advance applies stored content to a state.
+func (j journal) advance(ctx context.Context, b bounds, from *stored, kind string, revision int64, id string) (*stored, error) {
+	response, err := j.client.Get(ctx, j.chunkPrefix(kind, revision, id), clientv3.WithPrefix(), clientv3.WithRev(b.etcdRevision))
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	var packed bytes.Buffer
+	for _, kv := range response.Kvs {
+		packed.Write(kv.Value)
+	}
+	next := &stored{State: State{Revision: revision}, id: id}
+	if err := unpack(&packed, &from.State, &next.State); err != nil {
+		// Not wrapped: a *rules.Error here is no mistake of the caller's.
+		return nil, fmt.Errorf("revision %d of the rules in etcd is damaged: %s", revision, err.Error())
+	}
+	return next, nil
+}
+
+func unpack(packed *bytes.Buffer, from, into *State) error {
+	reader, err := gzip.NewReader(packed)
+	if err != nil {
+		return err
+	}
+	var c content
+	if err := json.NewDecoder(reader).Decode(&c); err != nil {
+		return err
+	}
+	if into.Rules, err = from.Rules.Apply(c.Rules); err != nil {
+		return err
+	}
+	into.File, err = from.File.Apply(c.File)
+	return err
+}
+
+func pack(from, to *State) ([]byte, error) {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	err := json.NewEncoder(writer).Encode(content{rules.Diff(from.Rules, to.Rules), rules.Diff(from.File, to.File)})
+	if err := errors.Join(err, writer.Close()); err != nil {
+		return nil, fmt.Errorf("encode the rules: %w", err)
+	}
+	return packed.Bytes(), nil
+}
+
+// write stores packed under prefix and runs ops, if the conditions hold. Chunks
+// that a crash leaves behind go when the history is trimmed past them.
+func (j journal) write(ctx context.Context, prefix string, packed []byte, conditions []clientv3.Cmp, ops ...clientv3.Op) (bool, error) {
+	chunks := slices.Collect(slices.Chunk(packed, chunkBytes))
+	for n, chunk := range chunks {
+		put := clientv3.OpPut(fmt.Sprintf("%s%06d", prefix, n), string(chunk))
+		if n == len(chunks)-1 {
+			ops = append(ops, put)
+		} else if _, err := j.client.Do(ctx, put); err != nil {
+			return false, unavailable(err)
+		}
+	}
+	response, err := j.client.Txn(ctx).If(conditions...).Then(ops...).Else(clientv3.OpDelete(prefix, clientv3.WithPrefix())).Commit()
+	if err != nil {
+		return false, fmt.Errorf("%w; the history will show whether the change was made", unavailable(err))
+	}
+	return response.Succeeded, nil
+}
+
+// holds is the condition that a key still has the given pointer.
+func (j journal) holds(key string, p pointer) clientv3.Cmp {
+	if p.Revision == 0 {
+		return clientv3.Compare(clientv3.CreateRevision(j.prefix+key), "=", 0)
+	}
+	return clientv3.Compare(clientv3.Value(j.prefix+key), "=", encodeJSON(p))
+}
+
+// append adds the change that leads from one state to the next, unless another came first.
+func (j journal) append(ctx context.Context, from, to *stored, change Change, fence []clientv3.Cmp) (size int, ok bool, err error) {
+	packed, err := pack(&from.State, &to.State)
+	if err != nil {
+		return 0, false, err
+	}
+	ok, err = j.write(ctx, j.chunkPrefix(dataKeys, to.Revision, to.id), packed,
+		append(slices.Clone(fence), j.holds(headKey, from.pointer())),
+		clientv3.OpPut(j.key(logKeys, to.Revision), encodeJSON(record{change.abridged(), to.id, from.id, len(packed)})),
+		clientv3.OpPut(j.prefix+headKey, encodeJSON(to.pointer())))
+	return len(packed), ok, err
+}
+
+// ErrUnavailable means that etcd did not answer, or refused to.
+var ErrUnavailable = errors.New("etcd is unavailable")
+
+func unavailable(err error) error { return fmt.Errorf("%w: %w", ErrUnavailable, err) }
