@@ -1,0 +1,267 @@
+package allocator
+
+import (
+	"time"
+
+	"github.com/ration-limiter/ration/rules"
+)
+
+// minSharedBurst is the smallest burst that is split. A smaller limit lives
+// wholly in the reserve, so that all of it can land on one host.
+const minSharedBurst = 16
+
+// account is one key's state. Most keys are quiet and need only the pool.
+type account struct {
+	table *table
+	name  string
+	limit *rules.Limit
+	pool  pool
+	// fullAt is when the pool was last seen full, and so wasting its refill.
+	fullAt time.Duration
+	recent activity
+
+	shared    *shared
+	extra     *extra
+	inherited *inherited
+
+	hashed  bool
+	unsaved bool
+	// Whether the account is in its shard's idle, changed and unsaved lists.
+	scheduled, changed, listed bool
+}
+
+// shared is the state of a key that has holders.
+type shared struct {
+	Partition
+	// asked is the cost asked for since askedAt by agents that are not holders,
+	// and casual their smoothed demand.
+	asked, casual int64
+	askedAt       time.Duration
+	refusedAt     time.Duration
+	inUse         int64 // permits
+	latency       latencyControl
+}
+
+// extra is what few keys need.
+type extra struct {
+	queue       []*heldAsk
+	queued      int64 // the queue's total cost
+	alarm       time.Duration
+	turn        time.Duration // when the next refused agent may ask again
+	pausedUntil time.Duration
+	// excusedTo is the time up to which wasted refill has offset overdrafts.
+	excusedTo time.Duration
+	excusing  bool
+	keepUntil time.Duration
+	hidden    hidden
+	override  string
+}
+
+func (a *account) more() *extra {
+	if a.extra == nil {
+		a.extra = &extra{}
+	}
+	return a.extra
+}
+
+func (a *account) key() Key { return Key{a.table.rule.Load().Name, a.name} }
+
+func (a *account) advance(at moment) {
+	a.pool.advance(at, a.limit)
+	if a.pool.Level >= a.limit.Burst {
+		a.fullAt = a.pool.at
+	}
+	if a.shared != nil {
+		a.shared.Advance(at.now)
+	}
+}
+
+// shareable reports whether agents may hold parts of the key.
+func (a *account) shareable() bool {
+	return !a.hashed && Shareable(a.limit) && a.table.rule.Load().Mode == rules.Exact
+}
+
+// Shareable reports whether a limit is ever split into shares.
+func Shareable(limit *rules.Limit) bool {
+	return limit.Kind == rules.Concurrency || limit.Burst >= minSharedBurst
+}
+
+// share returns the key's partition, making it if need be.
+func (a *account) share(now time.Duration) *shared {
+	if a.shared == nil {
+		a.shared = &shared{askedAt: now, refusedAt: now - time.Hour}
+		a.shared.Key, a.shared.Reserve = a.key(), NewBucket(now, a.pool.Level)
+		a.fitPartition()
+	}
+	return a.shared
+}
+
+// fitPartition gives the partition the account's limit.
+func (a *account) fitPartition() {
+	p := &a.shared.Partition
+	p.Limit, p.Permits = Share{Cap: a.limit.Burst}, a.limit.Kind == rules.Concurrency
+	switch {
+	case p.Permits:
+		p.Limit.Cap = a.pool.Level
+	case a.limit.Kind == rules.Bucket:
+		p.Limit.Rate = ShareRate(a.limit.Rate)
+	}
+	p.Credit(0)
+}
+
+// available returns what can be spent without asking any holder.
+func (a *account) available() int64 {
+	if a.shared != nil {
+		return a.shared.Reserve.Level
+	}
+	return a.pool.Level
+}
+
+// reconcile gives the reserve whatever the pool has beyond what holders could
+// have: tokens that their full shares spilled, or that they gave up. Both
+// counts are safe by themselves, so a bucket takes the better one, unless it is
+// still learning what is held.
+func (a *account) reconcile(now time.Duration, learning bool) {
+	p := a.shared
+	if p == nil || p.Permits {
+		return
+	}
+	sure := a.pool.Level - min(p.Exposure(now), MaxCount)
+	switch {
+	case a.limit.Kind != rules.Bucket:
+		p.Reserve.Level = max(sure, min(a.pool.Level, 0))
+		if sure < 0 && a.pool.Level <= 0 {
+			p.Reserve.Level = sure
+		}
+	case learning:
+		p.Reserve = NewBucket(now, max(sure, min(a.pool.Level, 0)))
+	default:
+		p.Reserve.raise(sure)
+	}
+	p.Credit(0)
+}
+
+// charge spends tokens that no share paid for. It may leave a debt.
+func (a *account) charge(tokens int64) {
+	before := a.pool.Level
+	a.pool.spend(tokens, a.limit)
+	if a.shared != nil {
+		a.shared.Reserve.Level -= before - a.pool.Level
+	}
+}
+
+// countSpent charges the pool for tokens that a share had paid for. A bucket is
+// charged later than they were spent, so it may seem to fall below the reserve,
+// which is known to be there.
+func (a *account) countSpent(tokens int64) {
+	floor := min(a.pool.Level, 0)
+	if a.shared != nil && a.limit.Kind == rules.Bucket {
+		floor = min(a.pool.Level, a.shared.Reserve.Level)
+	}
+	counted := min(tokens, a.pool.Level-floor)
+	a.pool.spend(counted, a.limit)
+	if a.limit.Kind == rules.Strict {
+		a.pool.spend(tokens-counted, a.limit)
+	} else if a.extra != nil && a.extra.hidden.tokens > 0 {
+		a.extra.hidden.tokens += tokens - counted
+	}
+}
+
+func (a *account) refund(tokens int64) {
+	before := a.pool.Level
+	if a.limit.Kind != rules.Concurrency {
+		a.pool.refund(tokens, a.limit)
+	}
+	if a.shared != nil {
+		a.shared.Credit(a.pool.Level - before)
+	}
+}
+
+// giveBack refunds tokens that were taken up to span ago and never used, except
+// as far as the pool may have got them back by itself.
+func (a *account) giveBack(at moment, tokens int64, span time.Duration) {
+	switch limit := a.limit; {
+	case limit.Kind == rules.Bucket:
+		tokens -= refill(limit.Rate, span)
+	case limit.Kind == rules.Strict && span >= micros(limit.Rate.Micros),
+		limit.Kind == rules.Quota && limit.Calendar.End(time.Unix(0, int64(at.wall-span))).Unix() != a.pool.turnsAt:
+		return
+	}
+	a.refund(max(tokens, 0))
+}
+
+// overdraw charges tokens that were admitted during the last span without
+// being held. Refill that the bucket wasted in that span covers them first, so
+// that only what was beyond the limit becomes debt.
+func (a *account) overdraw(now time.Duration, tokens int64, span time.Duration) {
+	tokens -= a.excuse(now, tokens, span)
+	if a.table.rule.Load().OnOutage == rules.Allow && a.table.rule.Load().Mode == rules.Exact {
+		tokens = min(tokens, a.available())
+	}
+	a.charge(tokens)
+}
+
+func (a *account) excuse(now time.Duration, tokens int64, span time.Duration) int64 {
+	from := now - min(span, Forever/4)
+	if a.extra != nil && a.extra.excusing {
+		from = max(from, a.extra.excusedTo)
+	}
+	if a.limit.Kind != rules.Bucket {
+		return 0
+	}
+	excused := min(tokens, refill(a.limit.Rate, a.fullAt-from))
+	if excused > 0 {
+		e := a.more()
+		e.excusing, e.excusedTo = true, from+micros(MulDiv(excused, a.limit.Rate.Micros, a.limit.Rate.Tokens))
+		// Other agents may yet report the same span.
+		e.keepUntil = max(e.keepUntil, now+min(span, Lease))
+	}
+	return excused
+}
+
+func (a *account) paused(now time.Duration) time.Duration {
+	if a.extra == nil || a.extra.pausedUntil == 0 {
+		return 0
+	}
+	return max(a.extra.pausedUntil-now, 0)
+}
+
+// untilIdle returns how long the account must at least be kept. A full,
+// unshared bucket is the same as no account.
+func (a *account) untilIdle(at moment) time.Duration {
+	wait := a.pool.until(at, a.limit.Burst, a.limit)
+	if e := a.extra; e != nil {
+		wait = max(wait, a.paused(at.now), e.keepUntil-at.now, e.hidden.left(at.now))
+	}
+	if a.shared != nil || a.unsaved || a.listed || a.changed || a.extra != nil && len(a.extra.queue) > 0 {
+		wait = max(wait, time.Second)
+	}
+	return wait
+}
+
+// markSpent notes a change that a checkpoint must record, if it outlasts a lease.
+func (a *account) markSpent(now time.Duration) {
+	a.unsaved = a.unsaved || a.lasting(now)
+}
+
+func (a *account) lasting(now time.Duration) bool {
+	return Slow(a.limit) || a.pool.Level < 0 || a.paused(now) > 0 || a.extra != nil && a.extra.hidden.left(now) > 0
+}
+
+// state returns the account's State. Until a new leader has heard from every
+// agent, its states must not supersede the ones that they remember.
+func (l *Ledger) state(at moment, s *shard, a *account) State {
+	state := a.pool.state(a.limit)
+	if !l.recovering.Load() {
+		s.serial++
+		state.Term, state.Serial = l.term, s.serial
+	}
+	if a.shared != nil {
+		state.InUse = a.shared.inUse
+	}
+	if e := a.extra; e != nil {
+		state.Pause = a.paused(at.now)
+		state.Hidden, state.HiddenFor = e.hidden.at(at.now), e.hidden.left(at.now)
+	}
+	return state
+}

@@ -1,0 +1,280 @@
+package allocator
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ration-limiter/ration/rules"
+)
+
+// answerAsks answers a report's asks, or holds those that must wait.
+func (l *Ledger) answerAsks(at moment, link *Link, asks []Ask) {
+	if len(asks) == 0 {
+		return
+	}
+	answers, states := make([]Answer, 0, len(asks)), make([]State, len(asks))
+	for i, ask := range asks {
+		held := heldAsk{Ask: ask, link: link, until: at.now + maxHold}
+		answer, done := Answer{States: states[i : i : i+1]}, false
+		if len(ask.Parts) == 1 {
+			done = l.askOne(at, &held, &answer)
+		} else {
+			done = l.askAll(at, &held, &answer)
+		}
+		if done {
+			answers = append(answers, answer)
+		}
+	}
+	link.Answer(answers...)
+}
+
+// askOne handles an ask for one key. It reports whether answer is to be sent.
+func (l *Ledger) askOne(at moment, ask *heldAsk, answer *Answer) bool {
+	part := ask.Parts[0]
+	index := l.shardOf(part.Key.Name)
+	s := &l.shards[index]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	answer.ID = ask.ID
+	a := l.open(at, index, part.Key, false)
+	if a == nil {
+		l.answerUnlimited(part.Key, answer)
+		return true
+	}
+	defer s.touch(at, a)
+	a.noteAsk(ask.link, part.Cost)
+	if a.shared == nil && a.extra == nil && a.limit.Kind != rules.Concurrency &&
+		a.pool.Level >= part.Cost && !l.recovering.Load() {
+		l.admit(at, s, a, ask.link, part.Cost, answer) // The usual quiet key.
+		return true
+	}
+	if part.Cost == 0 {
+		l.look(at, s, a, answer)
+		return true
+	}
+	if !l.enqueue(at, a, ask) {
+		l.refuse(at, s, a, part.Cost, answer)
+		return true
+	}
+	l.serve(at, s, a)
+	if !a.hasWaiters() {
+		return false
+	}
+	// The agent can shed those who would wait behind this ask in vain.
+	if wait := max(a.pool.until(at, a.extra.queued, a.limit), a.paused(at.now)); wait > l.Interval() {
+		ask.link.Answer(Answer{ID: ask.ID, Verdict: Queued, Wait: wait})
+	}
+	return false
+}
+
+// askAll handles an ask for several keys, holding all their locks at once.
+func (l *Ledger) askAll(at moment, ask *heldAsk, answer *Answer) bool {
+	var order [MaxParts]int
+	indexes := order[:0]
+	for _, part := range ask.Parts {
+		indexes = append(indexes, l.shardOf(part.Key.Name))
+	}
+	slices.Sort(indexes)
+	for _, index := range slices.Compact(indexes) {
+		l.shards[index].mu.Lock()
+		defer l.shards[index].mu.Unlock()
+	}
+	answer.ID = ask.ID
+	var accounts [MaxParts]*account
+	for i, part := range ask.Parts {
+		index := l.shardOf(part.Key.Name)
+		if accounts[i] = l.open(at, index, part.Key, false); accounts[i] != nil {
+			defer l.shards[index].touch(at, accounts[i])
+		}
+	}
+	hold := false
+	for i, a := range accounts[:len(ask.Parts)] {
+		if a == nil || a.limit.Kind == rules.Concurrency { // Permits are asked for one by one.
+			accounts[i] = nil
+			continue
+		}
+		cost := ask.Parts[i].Cost
+		a.noteAsk(ask.link, cost)
+		for j := range i { // Hashed keys may share an account.
+			if accounts[j] == a {
+				cost += ask.Parts[j].Cost
+			}
+		}
+		verdict := l.weigh(at, a, ask, cost)
+		if verdict == affordable && a.hasWaiters() && cost > 0 {
+			verdict = lacking
+		}
+		if verdict == coming {
+			hold = true
+		} else if verdict != affordable {
+			l.turnDown(at, &l.shards[l.shardOf(a.name)], a, cost, verdict, answer)
+			answer.Part, answer.States = i, nil
+			return true
+		}
+	}
+	if hold {
+		l.retryLater(at, &l.shards[l.shardOf(ask.Parts[0].Key.Name)], ask)
+		return false
+	}
+	answer.Verdict = Admitted
+	for i, part := range ask.Parts {
+		if a := accounts[i]; a == nil {
+			answer.States = append(answer.States, State{Level: rules.MaxTokens})
+		} else {
+			l.admit(at, &l.shards[l.shardOf(part.Key.Name)], a, ask.link, part.Cost, answer)
+		}
+	}
+	return true
+}
+
+// answerUnlimited answers for a key that has no account: its agent has older
+// rules, or it is a concurrency key beyond the rule's cap.
+func (l *Ledger) answerUnlimited(key Key, answer *Answer) {
+	if rule := l.book.Load().set.Get(key.Rule); rule != nil && rule.Match(key.Name).Limit.Kind != rules.Unlimited {
+		answer.Verdict, answer.Wait = Refused, l.Interval()
+		return
+	}
+	answer.Verdict = Admitted
+}
+
+// prospect says whether a cost can be admitted.
+type prospect uint8
+
+const (
+	affordable prospect = iota
+	// coming means that the ask should be held for a moment.
+	coming
+	lacking
+	// unknown means that a new leader cannot tell and the rule does not guess.
+	unknown
+)
+
+// weigh finds out whether an account can pay, recalling tokens if that helps.
+func (l *Ledger) weigh(at moment, a *account, ask *heldAsk, cost int64) prospect {
+	recovering := l.recovering.Load()
+	if recovering {
+		if at.now < l.recovery.holdUntil {
+			return coming
+		}
+		if a.table.rule.Load().OnOutage != rules.Local || a.limit.Kind == rules.Concurrency {
+			return unknown
+		}
+	}
+	if a.paused(at.now) > 0 || cost > a.limit.Burst {
+		return lacking
+	}
+	if a.available() < cost || recovering {
+		a.reconcile(at.now, recovering)
+	}
+	p := a.shared
+	switch {
+	case a.available() >= cost:
+		return affordable
+	case p == nil || recovering || ask.Patience == 0 && at.now >= ask.until:
+		return lacking
+	case p.Recalling() || a.pool.Level >= cost && p.Recall(at.now, l.Interval(), cost):
+		return coming
+	}
+	return lacking
+}
+
+func (a *account) noteAsk(link *Link, cost int64) {
+	if p := a.shared; p != nil && p.index[link.member] == nil {
+		p.asked = Add(p.asked, cost)
+	}
+}
+
+func (l *Ledger) admit(at moment, s *shard, a *account, link *Link, cost int64, answer *Answer) {
+	if cost > 0 {
+		a.charge(cost)
+		a.markSpent(at.now)
+		l.tally(at, a, cost, 0)
+		if a.limit.Kind == rules.Concurrency {
+			a.share(at.now).inUse += cost
+		}
+	}
+	answer.Verdict, answer.Outage = Admitted, l.recovering.Load()
+	answer.States = append(answer.States, l.state(at, s, a))
+	if a.shared != nil && len(a.queue()) == 0 && !answer.Outage && cost > 0 {
+		a.shared.Restock(link)
+	}
+}
+
+// look answers whether one token could be spent, without recalling any.
+func (l *Ledger) look(at moment, s *shard, a *account, answer *Answer) {
+	state := l.state(at, s, a)
+	answer.Verdict, answer.Outage, answer.States = Admitted, l.recovering.Load(), append(answer.States, state)
+	if state.Level-state.InUse < 1 || state.Pause > 0 {
+		answer.Verdict, answer.Wait = Refused, l.wait(at, a, 1)
+	}
+}
+
+func (l *Ledger) turnDown(at moment, s *shard, a *account, cost int64, why prospect, answer *Answer) {
+	if why == unknown {
+		answer.Verdict, answer.Block = Undecided, l.Interval()
+	} else {
+		l.refuse(at, s, a, cost, answer)
+	}
+}
+
+func (l *Ledger) refuse(at moment, s *shard, a *account, cost int64, answer *Answer) {
+	answer.Verdict, answer.Outage = Refused, l.recovering.Load()
+	answer.Wait = l.wait(at, a, cost)
+	answer.Block = min(answer.Wait, MaxBlock)
+	answer.States = append(answer.States, l.state(at, s, a))
+	l.tally(at, a, 0, cost)
+	if p := a.shared; p != nil && p.Lent() != (Share{}) || answer.Outage || len(a.queue()) > 0 {
+		answer.Block = min(answer.Block, l.Interval()) // Others may give tokens up.
+	} else if a.limit.Kind == rules.Bucket {
+		answer.Block = min(a.takeTurn(at.now, answer.Block, cost), MaxBlock)
+	}
+	if p := a.shared; p != nil {
+		first := at.now-p.refusedAt > l.Interval()
+		if p.refusedAt = at.now; first && p.SplitDue(at.now) {
+			l.split(at, a)
+		}
+	}
+}
+
+// wait estimates when an account could pay cost, after its queue.
+func (l *Ledger) wait(at moment, a *account, cost int64) time.Duration {
+	if cost > a.limit.Burst {
+		return Forever
+	}
+	if a.extra != nil {
+		cost += a.extra.queued
+	}
+	wait := max(a.pool.until(at, cost, a.limit), a.paused(at.now))
+	if a.limit.Kind == rules.Concurrency {
+		return max(wait, l.Interval())
+	}
+	if p := a.shared; p != nil {
+		wait = max(wait, min(p.Until(cost), l.Interval()))
+	}
+	return wait
+}
+
+// takeTurn spreads refused agents over the tokens to come, so that asks follow
+// the key's rate and not the flood. It delays nobody for so long that the
+// bucket could overflow meanwhile.
+func (a *account) takeTurn(now, wait time.Duration, cost int64) time.Duration {
+	rate := a.limit.Rate
+	if rate.Tokens == 0 || wait >= MaxBlock {
+		return wait
+	}
+	span := func(tokens int64) time.Duration {
+		return min(micros(MulDiv(tokens, rate.Micros, rate.Tokens)), 2*MaxBlock)
+	}
+	e := a.more()
+	turn := min(max(e.turn-now, wait), wait+span(a.limit.Burst-cost)/2, MaxBlock)
+	e.turn = now + turn + span(cost)/2
+	return turn
+}
+
+// countInUse adds up the permits that holders last said were acquired.
+func (p *shared) countInUse() {
+	p.inUse = 0
+	for _, h := range p.holders {
+		p.inUse += max(h.booked.Cap-h.level, 0)
+	}
+}

@@ -1,0 +1,91 @@
+package allocator
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Checkpoint is one round of storing changed keys. The driver calls Next and
+// stores the records, retrying as needed, until there are none; then it calls
+// Stored. One round runs at a time.
+type Checkpoint struct {
+	ledger   *Ledger
+	begun    time.Duration
+	applied  map[*Member]uint64
+	accounts []pending
+}
+
+type pending struct {
+	account *account
+	shard   *shard
+	refills time.Duration
+}
+
+// Checkpoint begins a round. With everything set, it covers every key that a
+// new leader would need, so that all earlier records can then be deleted. It
+// returns nil while the leader still waits for agents.
+func (l *Ledger) Checkpoint(now time.Duration, everything bool) *Checkpoint {
+	if l.recovering.Load() {
+		return nil
+	}
+	at := l.moment(now)
+	c := &Checkpoint{ledger: l, begun: now, applied: map[*Member]uint64{}}
+	for _, m := range l.members.All() {
+		c.applied[m] = m.applied.Load()
+	}
+	if everything {
+		l.eachAccount(func(s *shard, a *account) {
+			a.unsaved = a.unsaved || a.lasting(now) || a.inherited != nil
+			if a.unsaved && !a.listed {
+				a.listed, s.unsaved = true, append(s.unsaved, a)
+			}
+		})
+	}
+	for i := range l.shards {
+		s := &l.shards[i]
+		s.mu.Lock()
+		for _, a := range s.unsaved {
+			a.listed = false
+			c.accounts = append(c.accounts, pending{a, s, max(a.pool.until(at, a.limit.Burst, a.limit), a.paused(now))})
+		}
+		s.unsaved = nil
+		s.mu.Unlock()
+	}
+	// Where the write budget is short, the keys that would lose most go first.
+	slices.SortFunc(c.accounts, func(a, b pending) int { return cmp.Compare(b.refills, a.refills) })
+	return c
+}
+
+// Left returns how many keys the round has yet to give.
+func (c *Checkpoint) Left() int { return len(c.accounts) }
+
+// Next returns the current records of up to most keys, slowest first.
+func (c *Checkpoint) Next(now time.Duration, most int) []Record {
+	at := c.ledger.moment(now)
+	records := make([]Record, min(most, len(c.accounts)))
+	for i := range records {
+		a, s := c.accounts[i].account, c.accounts[i].shard
+		s.mu.Lock()
+		a.advance(at)
+		records[i] = Record{Key: a.key(), State: c.ledger.state(at, s, a), Hashed: a.hashed}
+		a.unsaved = false
+		s.mu.Unlock()
+	}
+	c.accounts = c.accounts[len(records):]
+	return records
+}
+
+// Stored ends the round. Agents may then forget what it holds, and those that
+// had left go from the roster.
+func (c *Checkpoint) Stored() {
+	for m, seq := range c.applied {
+		m.durable.Store(seq)
+	}
+	l := c.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.roster.saved(c.begun) {
+		l.onStore()
+	}
+}

@@ -1,0 +1,176 @@
+package allocator
+
+import (
+	"time"
+
+	"github.com/ration-limiter/ration/rules"
+)
+
+// rulebook is a set of rules with their tables. It also keeps the tables of
+// deleted rules while they have accounts, so that restoring one mints nothing.
+type rulebook struct {
+	set    *rules.Set
+	tables map[string]*table
+}
+
+func (b *rulebook) revise(set *rules.Set, shards int) *rulebook {
+	next := &rulebook{set: set, tables: make(map[string]*table, set.Len())}
+	for name, t := range b.tables {
+		if set.Get(name) != nil || t.live.Load() > 0 {
+			next.tables[name] = t
+		}
+	}
+	for rule := range set.All() {
+		if next.tables[rule.Name] == nil {
+			t := &table{parts: make([]tablePart, shards)}
+			t.rule.Store(rule)
+			next.tables[rule.Name] = t
+		}
+	}
+	return next
+}
+
+// hidden is spending that a lowered burst has no room to show. It drains as
+// it would have under the old limit.
+type hidden struct {
+	tokens      int64
+	from, until time.Duration
+	steady      bool // it drains steadily, not all at the end
+}
+
+func (h hidden) left(now time.Duration) time.Duration {
+	if h.tokens == 0 {
+		return 0
+	}
+	return max(h.until-now, 0)
+}
+
+func (h hidden) at(now time.Duration) int64 {
+	switch {
+	case h.left(now) == 0:
+		return 0
+	case !h.steady || now <= h.from:
+		return h.tokens
+	}
+	return h.tokens - MulDiv(h.tokens, int64(now-h.from), int64(h.until-h.from))
+}
+
+// SetRules changes the rules, keeping what each key has spent, and sends them
+// to every agent.
+func (l *Ledger) SetRules(now time.Duration, set *rules.Set) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	at, book := l.moment(now), l.book.Load().revise(set, len(l.shards))
+	l.book.Store(book)
+	edited := map[*table]*rules.Rule{}
+	for rule := range set.All() {
+		t := book.tables[rule.Name]
+		if old := t.rule.Swap(rule); old != rule {
+			edited[t] = old
+		}
+	}
+	if len(edited) > 0 {
+		l.eachAccount(func(s *shard, a *account) {
+			if old := edited[a.table]; old != nil {
+				l.edit(at, s, a, old)
+			}
+		})
+	}
+	for _, m := range l.members.All() {
+		m.Link().SetRules(set)
+	}
+}
+
+func (l *Ledger) edit(at moment, s *shard, a *account, old *rules.Rule) {
+	rule := a.table.rule.Load()
+	limit := rule.Match(a.name).Limit
+	switch {
+	case limit.Kind == rules.Unlimited:
+		return // Agents stop asking; the account refills in case the limit returns.
+	case *limit == *a.limit && rule.Mode == old.Mode:
+		a.limit = limit
+		return
+	}
+	a.advance(at)
+	a.markSpent(at.now)
+	var lost hidden
+	if a.extra != nil {
+		lost = a.extra.hidden
+	}
+	if a.inherited != nil {
+		a.inherited.pool.advance(at, a.limit)
+		a.inherited.pool.convert(at, a.limit, limit, lost)
+	}
+	if lost = a.pool.convert(at, a.limit, limit, lost); lost.tokens > 0 || a.extra != nil {
+		a.more().hidden = lost
+	}
+	keepsPermits := a.limit.Kind == rules.Concurrency && limit.Kind == rules.Concurrency
+	a.limit = limit
+	a.markSpent(at.now)
+	if a.shared != nil {
+		if !keepsPermits {
+			a.shared.Void()
+		}
+		a.fitPartition()
+		a.reconcile(at.now, true)
+	}
+	l.react(at, s, a)
+	s.touch(at, a)
+}
+
+// convert moves a pool to another limit. The new level is the new burst less
+// what was spent, and not below empty; debt stays. It takes and returns the
+// spending that is hidden by that floor.
+func (p *pool) convert(at moment, from, to *rules.Limit, was hidden) hidden {
+	switch {
+	case *from == *to:
+		return was
+	case from.Kind == rules.Strict && to.Kind == rules.Strict:
+		// The window shows everything. A longer period counts its tokens for longer.
+		p.Level += to.Burst - from.Burst
+		for i := 0; p.window != nil && i < len(p.window.slots); i++ {
+			slot := &p.window.slots[i]
+			slot.until = Add(slot.until-min(micros(from.Rate.Micros), Forever/2), micros(to.Rate.Micros))
+		}
+		p.advance(at, to)
+		return was
+	case from.Kind == rules.Concurrency || to.Kind == rules.Concurrency:
+		*p = fullPool(at, to)
+		return was
+	}
+	debt := max(-p.Level, 0)
+	shown := from.Burst - max(p.Level, 0)
+	spent := shown + was.at(at.now)
+	lost := hidden{tokens: max(spent-to.Burst, 0), from: at.now, steady: from.Kind == rules.Bucket}
+	if lost.tokens > 0 {
+		drain := p.until(at, p.Level+min(lost.tokens, shown), from)
+		if lost.tokens <= was.at(at.now) {
+			drain, lost.steady = 0, was.steady
+		}
+		lost.until = at.now + min(max(drain, was.left(at.now)), Forever/2)
+	}
+	progress := p.Progress(from.Rate)
+	*p = fullPool(at, to)
+	p.spend(spent-lost.tokens+debt, to)
+	if to.Kind == rules.Bucket && p.Level < to.Burst {
+		p.SetProgress(progress, to.Rate)
+	}
+	return lost
+}
+
+// Reset refills a key and ends its debt and its pause.
+func (l *Ledger) Reset(now time.Duration, key Key) {
+	at := l.moment(now)
+	l.withAccount(at, key, false, func(s *shard, a *account) {
+		a.pool, a.unsaved = fullPool(at, a.limit), true
+		if e := a.extra; e != nil {
+			e.pausedUntil, e.hidden = 0, hidden{}
+		}
+		if a.shared != nil {
+			a.fitPartition()
+			a.reconcile(at.now, true)
+		}
+		l.tellEveryone(at, s, a)
+		l.react(at, s, a)
+	})
+}

@@ -1,0 +1,111 @@
+package allocator
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	// Stock is at most this part of the reserve, so that it is lent only from plenty.
+	stockDivisor = 3
+	// Stock is at most stockSpan of demand, or stockCalls calls if that is more.
+	// It is what a key loses when its holder dies.
+	stockSpan  = 500 * time.Millisecond
+	stockCalls = 8
+	// recallGap spaces recalls that disturb shares in use.
+	recallGap = 5 * time.Millisecond
+)
+
+// lendable returns how much cap may be out in shares. The rest stays with the
+// reserve, for hosts that call rarely.
+func (p *Partition) lendable() int64 {
+	if p.Permits {
+		return p.Limit.Cap - p.Pinned
+	}
+	return min(p.Limit.Cap-p.Limit.Cap/4, p.Limit.Cap-p.Pinned)
+}
+
+// Restock follows an admitted ask: a holder that keeps asking gets stock that
+// doubles, so that its key turns local within a few calls.
+func (p *Partition) Restock(link *Link) {
+	h := p.index[link.member]
+	if h == nil || h.demand == 0 || h.serial != 0 || h.void || !h.reachable() || p.Permits {
+		return
+	}
+	stock := max(2*h.stock, 2*h.cost, h.granted.Cap-max(h.level, 0))
+	stock = min(stock, max(accrued(h.demand, stockSpan), stockCalls*h.cost), p.Reserve.Level/stockDivisor)
+	share := h.granted
+	grown := min(max(h.level, 0)+stock, h.booked.Cap+max(p.lendable()-p.lent.Cap, 0))
+	share.Cap = max(share.Cap, grown)
+	if stock = min(stock, share.Cap-max(h.level, 0)); stock >= h.cost {
+		h.stock, h.capped = stock, false
+		p.send(h, share, stock)
+	}
+}
+
+// LendPermits adds permits from the reserve to a member's share. It follows the
+// answer that admits them.
+func (p *Partition) LendPermits(now time.Duration, link *Link, permits int64) {
+	h := p.index[link.member]
+	if h == nil {
+		h = p.admit(now, link)
+	}
+	p.book(h, h.booked.plus(Share{Cap: permits}))
+	p.send(h, h.granted.plus(Share{Cap: permits}), 0)
+}
+
+// Recalling reports whether a recall is under way.
+func (p *Partition) Recalling() bool { return p.recalling > 0 }
+
+// Recall empties the shares whose idle tokens could make the reserve hold
+// cost. It reports whether there were any.
+func (p *Partition) Recall(now, interval time.Duration, cost int64) bool {
+	type source struct {
+		*holder
+		idle int64
+	}
+	var sources []source
+	missing, total := cost-p.Reserve.Level, int64(0)
+	for _, h := range p.holders {
+		if h.granted.Cap == 0 || !h.reachable() {
+			continue
+		}
+		if idle := p.idle(now, h); idle > 0 {
+			sources, total = append(sources, source{h, idle}), total+idle
+		}
+	}
+	if total < missing {
+		return false
+	}
+	slices.SortStableFunc(sources, func(a, b source) int { return cmp.Compare(b.idle, a.idle) })
+	for _, s := range sources {
+		if p.Permits {
+			// Any holder may have released one, so all are asked, but seldom.
+			p.recallAfter = now + interval
+		} else if missing <= 0 {
+			break
+		} else if s.granted.Rate > 0 {
+			p.recallAfter = now + recallGap
+		}
+		missing -= s.idle
+		if p.cut(s.holder, Share{Rate: s.granted.Rate}) && !s.recalled {
+			s.recalled = true
+			p.recalling++
+		}
+	}
+	return p.recalling > 0
+}
+
+// idle guesses how many tokens a recall would get from a holder.
+func (p *Partition) idle(now time.Duration, h *holder) int64 {
+	switch {
+	case h.granted.Rate == 0 && !p.Permits:
+		return max(h.level, 0)
+	case now < p.recallAfter:
+		return 0
+	case p.Permits:
+		return h.granted.Cap
+	}
+	return min(h.exposure(now)/milliPerToken-accrued(h.demand, now-h.asOf), h.granted.Cap)
+}

@@ -1,0 +1,252 @@
+package allocator
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ration-limiter/ration/rules"
+)
+
+// Member is an agent as its server knows it, across streams.
+type Member struct {
+	id AgentID
+
+	link    atomic.Pointer[Link]
+	expires atomic.Int64 // when its shares can no longer be valid
+	// heard is the time up to which all its usage has been reported.
+	heard   atomic.Int64
+	applied atomic.Uint64 // the last report that was counted
+	durable atomic.Uint64
+	seated  atomic.Bool // on the stored roster
+
+	// turn is held while a report is handled or the member is removed.
+	turn sync.Mutex
+	// firstLive is the first report that came here before going anywhere else.
+	firstLive uint64
+
+	mu       sync.Mutex
+	name     string
+	holdings []*holder
+}
+
+// Link returns the member's latest stream.
+func (m *Member) Link() *Link { return m.link.Load() }
+
+// Keys lists the keys for which the member has a share or demand.
+func (m *Member) Keys() []Key {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	keys := make([]Key, len(m.holdings))
+	for i, h := range m.holdings {
+		keys[i] = h.key
+	}
+	return keys
+}
+
+func (m *Member) add(h *holder) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	h.holding = len(m.holdings)
+	m.holdings = append(m.holdings, h)
+}
+
+func (m *Member) remove(h *holder) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	last := len(m.holdings) - 1
+	m.holdings[h.holding] = m.holdings[last]
+	m.holdings[h.holding].holding = h.holding
+	m.holdings[last] = nil
+	m.holdings = m.holdings[:last]
+}
+
+// Leave lets a closing member go at once, unless it still holds something.
+func (m *Member) Leave() {
+	if len(m.Keys()) == 0 {
+		m.expires.Store(0)
+	}
+	m.Link().Close()
+}
+
+// Members is a server's agents. Its zero value is empty.
+type Members struct {
+	mu   sync.Mutex
+	byID map[AgentID]*Member
+	// list is in order of arrival. It is replaced, never changed, so that it
+	// can be read under any other lock.
+	list atomic.Pointer[[]*Member]
+}
+
+// Join starts a stream for an agent, ending its previous one. The stream's
+// updates start from first.
+func (ms *Members) Join(now time.Duration, hello Hello, first Update, notify func()) (*Link, error) {
+	if hello.ID == 0 {
+		return nil, fmt.Errorf("%w: no agent id", ErrNonsense)
+	}
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	m := ms.byID[hello.ID]
+	if m == nil {
+		if len(ms.byID) >= MaxAgents {
+			return nil, ErrFull
+		}
+		if ms.byID == nil {
+			ms.byID = map[AgentID]*Member{}
+		}
+		m = &Member{id: hello.ID, firstLive: math.MaxUint64}
+		ms.byID[m.id] = m
+		defer func() {
+			list := append(ms.All(), m)
+			ms.list.Store(&list)
+		}()
+	}
+	m.turn.Lock()
+	defer m.turn.Unlock()
+	m.mu.Lock()
+	m.name = hello.Name
+	m.mu.Unlock()
+	m.renew(now)
+	link := &Link{member: m, notify: notify, next: first}
+	if old := m.link.Swap(link); old != nil {
+		old.end(ErrReplaced)
+	}
+	link.post(func(*Update) {})
+	return link, nil
+}
+
+func (m *Member) renew(now time.Duration) {
+	m.expires.Store(max(m.expires.Load(), int64(now+atMost(Lease))))
+}
+
+// All lists the members. The caller must not change the list.
+func (ms *Members) All() []*Member {
+	if list := ms.list.Load(); list != nil {
+		return *list
+	}
+	return nil
+}
+
+// Expire removes the members whose leases have ended. evict must take back
+// what each held, before the same agent can join again.
+func (ms *Members) Expire(now time.Duration, evict func(*Member)) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	ended := func(m *Member) bool { return m.expires.Load() <= int64(now) }
+	if !slices.ContainsFunc(ms.All(), ended) {
+		return
+	}
+	list := slices.DeleteFunc(slices.Clone(ms.All()), func(m *Member) bool {
+		if !ended(m) {
+			return false
+		}
+		m.turn.Lock()
+		defer m.turn.Unlock()
+		if !ended(m) {
+			return false
+		}
+		m.Link().end(ErrExpired)
+		delete(ms.byID, m.id)
+		evict(m)
+		return true
+	})
+	ms.list.Store(&list)
+}
+
+// Begin checks a report and starts its handling, which Finish must end. It
+// says whether the report's counts are new.
+func (l *Link) Begin(now time.Duration, report *Report) (fresh bool, err error) {
+	m := l.member
+	m.turn.Lock()
+	applied := m.applied.Load()
+	fresh = report.Seq > applied
+	early := !m.seated.Load() || len(report.Asks) > 0 && !report.Opened && l.Opening()
+	if early || !report.valid() || !fresh && !report.Replay {
+		l.end(ErrNonsense)
+	}
+	l.checkReading(now, report)
+	if l.ended.Load() {
+		m.turn.Unlock()
+		return false, l.Err()
+	}
+	m.renew(now)
+	if !report.Replay {
+		m.firstLive = min(m.firstLive, report.Seq)
+	}
+	report.Clock = min(max(report.Clock, now-Lease), now)
+	return fresh, nil
+}
+
+// NeverCounted reports whether no other server can have counted a fresh report.
+// Refunds need that: counting one twice would mint tokens.
+func (l *Link) NeverCounted(report *Report) bool {
+	return !report.Replay || report.Seq > l.member.firstLive
+}
+
+// Open marks the end of the agent's opening. It returns the keys to Sweep,
+// since the opening may not have mentioned them all.
+func (l *Link) Open() []Key {
+	l.opened.Store(true)
+	return l.member.Keys()
+}
+
+// Opening reports whether the agent is still saying what it holds.
+func (l *Link) Opening() bool { return !l.opened.Load() }
+
+func (r *Report) valid() bool {
+	items := len(r.Records) + len(r.Usages) + len(r.Cancels)
+	for i := range r.Asks {
+		ask := &r.Asks[i]
+		items += len(ask.Parts)
+		if len(ask.Parts) == 0 || len(ask.Parts) > MaxParts || ask.Patience < 0 {
+			return false
+		}
+		for _, part := range ask.Parts {
+			if !part.Key.valid() || !within(rules.MaxTokens, part.Cost) {
+				return false
+			}
+		}
+	}
+	for i := range r.Usages {
+		if !r.Usages[i].valid() {
+			return false
+		}
+	}
+	for i := range r.Records {
+		if !r.Records[i].valid() {
+			return false
+		}
+	}
+	return items <= MaxItems
+}
+
+// MaxCount bounds each count of a Usage.
+const MaxCount = 100 * rules.MaxTokens
+
+func (k Key) valid() bool { return len(k.Name) <= rules.MaxKeyBytes }
+
+func (u *Usage) valid() bool {
+	return u.Key.valid() &&
+		within(MaxCount, u.Spent, u.Overdraft, u.Unused, u.Charged, u.Refunded, u.Refused, u.Holds, u.Level, u.Returned) &&
+		within(rules.MaxTokens, u.Held.Cap, u.Cost) && within(MaxShareRate, u.Held.Rate, u.Demand) &&
+		within(MaxPause, u.Pause) && within(Forever, u.Span, u.HoldTime)
+}
+
+func (r *Record) valid() bool {
+	s := &r.State
+	return r.Key.valid() && within(rules.MaxTokens, s.Burst) && s.Level <= s.Burst && s.Level >= -MaxCount &&
+		within(MaxCount, s.Hidden) && within(MaxPause, s.Pause) && within(Forever, s.Drains, s.HiddenFor) &&
+		within(Forever/2, r.Age) && s.TurnsAt >= 0
+}
+
+func within[T ~int64](most T, values ...T) bool {
+	for _, v := range values {
+		if v < 0 || v > most {
+			return false
+		}
+	}
+	return true
+}

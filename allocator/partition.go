@@ -1,0 +1,309 @@
+package allocator
+
+import "time"
+
+// Partition divides a limit into shares that others hold and a reserve. The
+// rates sum to the limit's and so do the caps, so that together they can
+// never admit more than the whole. A leader partitions a rule's limit; an
+// agent keeps its own share in one, and a daemon lends parts of that.
+//
+// It is not safe for concurrent use. Call Advance before anything else.
+type Partition struct {
+	Key   Key
+	Limit Share
+	// Permits is set when tokens are lent and come back, and are not spent.
+	Permits bool
+	Reserve Bucket
+	// Pinned is the cap that the owner keeps out of the reserve: tokens that it
+	// has set aside, or permits in use.
+	Pinned int64
+
+	lent    Share // the sum of the holders' booked shares
+	holders []*holder
+	index   map[*Member]*holder
+
+	recalling   int // holders whose answer to a recall is awaited
+	recallAfter time.Duration
+	splitAt     time.Duration
+}
+
+// holder is a member's part in one key.
+type holder struct {
+	key     Key
+	member  *Member
+	holding int   // the place in member.holdings
+	place   int   // the place in Partition.holders
+	link    *Link // the stream that last mentioned the key
+
+	// granted is what the holder was last told. booked is the most that it may
+	// have: it grows when a grant is sent, and shrinks only on the holder's word.
+	granted, booked Share
+	serial          uint64 // the last grant, until it is acknowledged
+	capped          bool
+	recalled        bool
+	// void is set when the share belongs to a limit that has been replaced.
+	void bool
+
+	// level is the most that the holder had left to report at asOf.
+	level int64
+	asOf  time.Duration
+	told  time.Duration // when it was last sent the key's level
+
+	demand, cost int64
+	stock        int64 // the last stock, which the next doubles
+	target       Share
+}
+
+// free returns what belongs to the reserve. It is negative while holders have
+// more than a lowered limit allows.
+func (p *Partition) free() Share {
+	return p.Limit.minus(p.lent).minus(Share{Cap: p.Pinned})
+}
+
+// Advance refills the reserve up to now.
+func (p *Partition) Advance(now time.Duration) {
+	free := p.free()
+	if p.Permits {
+		p.Reserve.Level = free.Cap
+	}
+	p.Reserve.Advance(now, free.Refill(), max(free.Cap, 0))
+}
+
+// Credit adds tokens to the reserve and returns those that did not fit.
+func (p *Partition) Credit(tokens int64) (excess int64) {
+	room := max(p.free().Cap, 0)
+	if p.Permits {
+		p.Reserve.Level = p.free().Cap
+		return 0
+	}
+	p.Reserve.Level += tokens
+	excess = max(p.Reserve.Level-room, 0)
+	p.Reserve.lower(room)
+	return excess
+}
+
+// Until returns how long the reserve needs to hold cost.
+func (p *Partition) Until(cost int64) time.Duration {
+	free := p.free()
+	if cost > free.Cap {
+		return Forever
+	}
+	return p.Reserve.Until(cost, free.Refill())
+}
+
+// Held returns the limit, or more while a cut has not reached the holders or
+// permits beyond it are in use.
+func (p *Partition) Held() Share {
+	return p.Limit.atLeast(p.lent.plus(Share{Cap: p.Pinned}))
+}
+
+// Lent returns the sum of the holders' shares.
+func (p *Partition) Lent() Share { return p.lent }
+
+// Shared reports whether anybody has a share or demand.
+func (p *Partition) Shared() bool { return len(p.holders) > 0 }
+
+// Demand returns the holders' total demand and their largest typical cost.
+func (p *Partition) Demand() (demand, cost int64) {
+	for _, h := range p.holders {
+		demand, cost = min(demand+h.demand, MaxShareRate), max(cost, h.cost)
+	}
+	return demand, cost
+}
+
+// Exposure returns the most that holders can have spent without reporting it,
+// plus what they still hold.
+func (p *Partition) Exposure(now time.Duration) int64 {
+	var milli int64
+	for _, h := range p.holders {
+		milli = Add(milli, h.exposure(now))
+	}
+	return wholeTokens(milli)
+}
+
+// Exposure is counted in thousandths of a token, so that rounding up does not
+// cost a token for each holder.
+const (
+	milliPerToken = 1000
+	maxLevel      = int64(Forever) / milliPerToken
+)
+
+func wholeTokens(milli int64) int64 { return Add(milli, milliPerToken-1) / milliPerToken }
+
+func (h *holder) exposure(now time.Duration) int64 {
+	milli := min(max(h.level, -maxLevel), maxLevel) * milliPerToken
+	if h.booked.Rate == 0 || h.booked.Cap == 0 {
+		return max(milli, 0)
+	}
+	gain := func(span time.Duration) int64 {
+		return Add(MulDiv(h.booked.Rate, int64(max(span, 0)), PerSecond*int64(time.Second)/milliPerToken), 1)
+	}
+	since := h.asOf
+	if heard := time.Duration(h.member.heard.Load()); heard > since {
+		// It has reported since without mentioning this key, so it spent nothing.
+		milli, since = min(Add(milli, gain(heard-since)), max(h.booked.Cap*milliPerToken, milli)), heard
+	}
+	return max(Add(milli, gain(now-since)), 0)
+}
+
+// Note takes a holder's usage. It returns how much of Spent the holder can
+// really have spent, and the returned tokens that the reserve had no room for.
+// A share that the partition does not know of is taken over if adopt is set,
+// and otherwise withdrawn.
+func (p *Partition) Note(now time.Duration, link *Link, report *Report, usage *Usage, adopt bool) (spent, excess int64) {
+	h := p.index[link.member]
+	if h != nil {
+		// Clocks differ, so allow a little more than the count says.
+		exposure := wholeTokens(h.exposure(now))
+		spent = min(usage.Spent, exposure+exposure/driftDivisor+1)
+		h.level -= spent
+	}
+	if report.Replay {
+		return spent, 0
+	}
+	if h == nil {
+		if usage.Held == (Share{}) && usage.Demand == 0 {
+			return 0, 0
+		}
+		h = p.admit(now, link)
+		claim := usage.Held.upTo(p.free().atLeast(Share{}))
+		// Permits that outlived their lease are in use all the same.
+		if adopt = adopt || p.Permits; adopt {
+			claim = usage.Held.upTo(p.Limit)
+		}
+		p.book(h, claim)
+		h.granted, h.void = usage.Held, !adopt && usage.Held != Share{} || claim != usage.Held
+		h.level = usage.Level
+	} else if h.link != link {
+		// Grants that were on the way are gone with the old stream.
+		h.link, h.serial, h.capped, h.granted = link, 0, false, usage.Held
+	}
+	h.demand, h.cost, h.told = usage.Demand, max(usage.Cost, 1), now
+	if report.Grants >= h.serial {
+		excess = p.acknowledge(now, h, report, usage)
+	}
+	if h.booked == (Share{}) && h.demand == 0 && h.serial == 0 && !h.void {
+		p.drop(h)
+	}
+	return spent, excess
+}
+
+// acknowledge takes the word of a holder that has seen every grant.
+func (p *Partition) acknowledge(now time.Duration, h *holder, report *Report, usage *Usage) (excess int64) {
+	held := usage.Held
+	if held.Rate == 0 && !p.Permits {
+		held.Cap = min(held.Cap, usage.Level) // Stock does not refill.
+	}
+	most := wholeTokens(h.exposure(now))
+	returned := min(usage.Returned, most)
+	h.level, h.asOf = min(usage.Level, Add(most, h.booked.Cap)), report.Clock
+	h.serial, h.granted = 0, h.granted.upTo(held)
+	if h.void {
+		returned, h.void = 0, held != Share{} && (!p.Permits || h.granted != Share{})
+	}
+	if h.recalled {
+		h.recalled = false
+		p.recalling--
+	}
+	p.book(h, h.booked.upTo(held))
+	return p.Credit(returned)
+}
+
+func (p *Partition) admit(now time.Duration, link *Link) *holder {
+	h := &holder{key: p.Key, member: link.member, link: link, place: len(p.holders), asOf: now, cost: 1}
+	if p.index == nil {
+		p.index = map[*Member]*holder{}
+	}
+	p.index[h.member], p.holders = h, append(p.holders, h)
+	h.member.add(h)
+	return h
+}
+
+func (p *Partition) book(h *holder, share Share) {
+	p.lent, h.booked = p.lent.minus(h.booked).plus(share), share
+	p.Credit(0)
+}
+
+func (p *Partition) drop(h *holder) {
+	p.book(h, Share{})
+	if h.recalled {
+		p.recalling--
+	}
+	last := len(p.holders) - 1
+	p.holders[h.place] = p.holders[last]
+	p.holders[h.place].place = h.place
+	p.holders[last] = nil
+	p.holders = p.holders[:last]
+	delete(p.index, h.member)
+	h.member.remove(h)
+}
+
+// Evict takes back the share of a member whose lease has ended. It returns the
+// tokens that must be counted as spent.
+func (p *Partition) Evict(now time.Duration, member *Member) (lost int64) {
+	h := p.index[member]
+	if h == nil {
+		return 0
+	}
+	if !p.Permits {
+		lost = wholeTokens(h.exposure(now))
+	}
+	p.drop(h)
+	return lost
+}
+
+// Sweep forgets a share that the member's opening did not mention, and so does
+// not have.
+func (p *Partition) Sweep(link *Link) {
+	if h := p.index[link.member]; h != nil && h.link != link {
+		p.drop(h)
+	}
+}
+
+// Void withdraws every share, at the next Split at the latest, and takes none
+// of their tokens back.
+func (p *Partition) Void() {
+	for _, h := range p.holders {
+		if h.booked != (Share{}) {
+			h.void = true
+			p.cut(h, Share{})
+		}
+	}
+}
+
+// Tell sends the key's level to the holders that have not had it since the
+// given time.
+func (p *Partition) Tell(now, since time.Duration, state func() State) {
+	for _, h := range p.holders {
+		if h.told < since && h.reachable() && h.link.Backlog() < MaxItems {
+			h.told = now
+			h.link.Tell(Level{Key: p.Key, State: state()})
+		}
+	}
+}
+
+// reachable reports whether a grant would get to the holder in order.
+func (h *holder) reachable() bool { return h.link.opened.Load() && !h.link.ended.Load() }
+
+// send is the only way in which a share changes hands. What the holder may
+// have is booked before it is told, and stays booked until it answers: shares
+// shrink before others grow.
+func (p *Partition) send(h *holder, share Share, tokens int64) {
+	p.Reserve.Level -= tokens
+	h.level += tokens
+	// Tokens on the way may find the share full, and be spent on top of it.
+	p.book(h, h.booked.plus(Share{Cap: tokens}).atLeast(share))
+	h.granted = share
+	h.serial = max(h.serial, h.link.grant(Grant{Key: p.Key, Share: share, Tokens: tokens, Capped: h.capped}), 1)
+}
+
+// cut lowers a share to at most share.
+func (p *Partition) cut(h *holder, share Share) bool {
+	share = share.upTo(h.granted)
+	if share == h.granted || !h.reachable() {
+		return false
+	}
+	h.capped = h.capped && share.Cap > 0
+	p.send(h, share, 0)
+	return true
+}

@@ -1,0 +1,197 @@
+package allocator
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ration-limiter/ration/rules"
+)
+
+const (
+	// windowSlots bounds a strict limit's memory. Tokens spent within this part
+	// of a period come back together, with the last of them.
+	windowSlots = 1024
+	// A key's debt is at most debtBursts bursts plus debtSpan of refill, so
+	// that one absurd charge does not close it for ever.
+	debtBursts = 10
+	debtSpan   = time.Hour
+)
+
+// moment is one instant on both clocks. Only quotas read the wall clock.
+type moment struct {
+	now  time.Duration
+	wall time.Duration // since the Unix epoch
+}
+
+// pool is a key's fleet-wide count. The kinds of limit differ only here, in
+// how a spent token comes back. A concurrency pool is never spent: its level
+// is the number of permits.
+type pool struct {
+	Bucket
+	turnsAt int64
+	window  *window
+}
+
+// window lists a strict limit's spent tokens, oldest first.
+type window struct {
+	slots  []slot
+	opened time.Duration // when the newest slot began
+}
+
+type slot struct {
+	until  time.Duration
+	tokens int64
+}
+
+func fullPool(at moment, limit *rules.Limit) pool {
+	p := pool{Bucket: NewBucket(at.now, limit.Burst)}
+	p.advance(at, limit)
+	return p
+}
+
+func (p *pool) advance(at moment, limit *rules.Limit) {
+	if limit.Kind == rules.Bucket {
+		p.Advance(at.now, limit.Rate, limit.Burst)
+		return
+	}
+	p.at = max(p.at, at.now)
+	if limit.Kind == rules.Quota && int64(at.wall/time.Second) >= p.turnsAt {
+		p.Level = min(p.Level, 0) + limit.Burst
+		p.turnsAt = limit.Calendar.End(time.Unix(0, int64(at.wall))).Unix()
+	}
+	for w := p.window; w != nil && len(w.slots) > 0 && w.slots[0].until <= p.at; w.slots = w.slots[1:] {
+		p.Level += w.slots[0].tokens
+	}
+}
+
+func (p *pool) spend(tokens int64, limit *rules.Limit) {
+	p.spendFor(tokens, micros(limit.Rate.Micros), limit)
+}
+
+// spendFor is spend with the time for which a strict limit counts the tokens.
+func (p *pool) spendFor(tokens int64, span time.Duration, limit *rules.Limit) {
+	if tokens > p.Level {
+		tokens = min(tokens, p.Level+maxDebt(limit))
+	}
+	if tokens <= 0 || limit.Kind == rules.Concurrency {
+		return
+	}
+	p.Level -= tokens
+	if limit.Kind != rules.Strict {
+		return
+	}
+	if p.window == nil {
+		p.window = &window{}
+	}
+	w := p.window
+	if len(w.slots) == 0 || p.at-w.opened > span/windowSlots {
+		w.slots, w.opened = append(w.slots, slot{}), p.at
+	}
+	last := &w.slots[len(w.slots)-1]
+	last.until, last.tokens = max(last.until, Add(p.at, span)), last.tokens+tokens
+}
+
+func maxDebt(limit *rules.Limit) int64 {
+	debt := debtBursts * limit.Burst
+	if limit.Kind == rules.Bucket {
+		debt += refill(limit.Rate, debtSpan)
+	}
+	return debt
+}
+
+// refund takes spending back. A strict limit forgets its oldest tokens, which
+// is safe whichever were meant.
+func (p *pool) refund(tokens int64, limit *rules.Limit) {
+	tokens = min(tokens, limit.Burst-p.Level)
+	p.Level += tokens
+	p.lower(limit.Burst)
+	for w := p.window; w != nil && tokens > 0 && len(w.slots) > 0; {
+		taken := min(tokens, w.slots[0].tokens)
+		tokens -= taken
+		if w.slots[0].tokens -= taken; w.slots[0].tokens == 0 {
+			w.slots = w.slots[1:]
+		}
+	}
+}
+
+// until returns how long the pool needs to reach level, if nothing is spent.
+func (p *pool) until(at moment, level int64, limit *rules.Limit) time.Duration {
+	if p.Level >= level {
+		return 0
+	}
+	switch limit.Kind {
+	case rules.Bucket:
+		return p.Until(level, limit.Rate)
+	case rules.Quota:
+		return time.Duration(p.turnsAt)*time.Second - at.wall
+	case rules.Strict:
+		// A queue may want more than one window holds: whole periods come first.
+		periods := (level - 1) / max(limit.Burst, 1)
+		wait := micros(MulDiv(periods, limit.Rate.Micros, 1))
+		missing := level - periods*limit.Burst - p.Level
+		for i := 0; missing > 0 && p.window != nil && i < len(p.window.slots); i++ {
+			if missing -= p.window.slots[i].tokens; missing <= 0 {
+				return Add(wait, p.window.slots[i].until-p.at)
+			}
+		}
+		return wait
+	default:
+		return 0
+	}
+}
+
+func (p *pool) clone() pool {
+	c := *p
+	if p.window != nil {
+		c.window = &window{slots: slices.Clone(p.window.slots), opened: p.window.opened}
+	}
+	return c
+}
+
+func (p *pool) state(limit *rules.Limit) State {
+	s := State{Level: p.Level, Burst: limit.Burst, TurnsAt: p.turnsAt}
+	if p.part > 0 {
+		s.Progress = p.Progress(limit.Rate)
+	}
+	if w := p.window; w != nil && len(w.slots) > 0 {
+		s.Drains = w.slots[len(w.slots)-1].until - p.at
+	}
+	return s
+}
+
+// poolOf rebuilds the pool that a record describes, as it is by now. It has
+// the record's burst, so the limit that it returns may differ from current.
+func poolOf(at moment, record *Record, current *rules.Limit) (pool, rules.Limit) {
+	state, limit := &record.State, *current
+	limit.Burst = state.Burst
+	p := pool{Bucket: NewBucket(at.now-record.Age, state.Level)}
+	switch limit.Kind {
+	case rules.Bucket:
+		p.SetProgress(state.Progress, limit.Rate)
+	case rules.Quota:
+		// The last leader's wall clock may have turned the calendar already.
+		end := limit.Calendar.End(time.Unix(0, int64(at.wall)))
+		if p.turnsAt = min(state.TurnsAt, limit.Calendar.End(end).Unix()); p.turnsAt == 0 {
+			p.turnsAt = end.Unix()
+		}
+	case rules.Strict:
+		p.Level = limit.Burst
+		p.spendFor(limit.Burst-state.Level, min(state.Drains, micros(limit.Rate.Micros)), &limit)
+	default:
+	}
+	p.advance(at, &limit)
+	return p, limit
+}
+
+// Slow reports whether a limit takes longer than a lease to refill, so that
+// its keys are checkpointed.
+func Slow(limit *rules.Limit) bool {
+	switch limit.Kind {
+	case rules.Bucket:
+		return refill(limit.Rate, Lease) < limit.Burst
+	case rules.Strict:
+		return micros(limit.Rate.Micros) > Lease
+	default:
+		return limit.Kind == rules.Quota
+	}
+}

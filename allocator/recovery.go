@@ -1,0 +1,185 @@
+package allocator
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ration-limiter/ration/rules"
+)
+
+// recovery is a new leader's wait for the agents of the last one.
+type recovery struct {
+	// holdUntil is how long asks are held, in the hope that everybody reports.
+	holdUntil time.Duration
+	// renewFrom is when the last leader has surely stopped. Until then it could
+	// give away a share whose lease this one had renewed.
+	renewFrom time.Duration
+	// deadline is when the last leader's leases must have ended.
+	deadline time.Duration
+	missing  map[AgentID]bool
+}
+
+// inherited is the newest state of a key from before this term. The account's
+// pool differs from its pool by what this leader has counted.
+type inherited struct {
+	term   int64
+	serial uint64
+	pool   pool
+}
+
+func (l *Ledger) beginRecovery(now time.Duration, config Config) {
+	if len(config.Roster) == 0 {
+		return
+	}
+	r := &l.recovery
+	r.holdUntil, r.renewFrom = now+maxHold, now+atMost(config.Overlap)
+	r.deadline = r.renewFrom + atMost(Lease)
+	r.missing = map[AgentID]bool{}
+	for _, id := range config.Roster {
+		r.missing[id] = true
+	}
+	l.recovering.Store(true)
+	l.due.Store(int64(r.deadline))
+}
+
+func (l *Ledger) heardFrom(at moment, id AgentID) {
+	l.mu.Lock()
+	delete(l.recovery.missing, id)
+	l.mu.Unlock()
+	l.checkRecovery(at)
+}
+
+// checkRecovery ends the wait once every agent has reported or cannot hold anything.
+func (l *Ledger) checkRecovery(at moment) {
+	if !l.recovering.Load() {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r := &l.recovery
+	if !l.recovering.Load() {
+		return
+	}
+	if len(r.missing) > 0 && at.now < r.deadline {
+		l.dueBy(r.deadline)
+		return
+	}
+	if len(r.missing) > 0 {
+		l.emptyAt.Store(&at.now)
+	}
+	for id := range r.missing {
+		if !slices.ContainsFunc(l.members.All(), func(m *Member) bool { return m.id == id }) {
+			// A next leader must assume the same, while that still matters.
+			l.roster.leave(id, at.now+Lease)
+		}
+	}
+	var waiting []Key
+	l.eachAccount(func(_ *shard, a *account) {
+		if len(r.missing) == 0 && a.shared == nil && a.extra == nil {
+			return
+		}
+		a.advance(at)
+		if len(r.missing) > 0 {
+			a.assumeSpent(at, at.now)
+		}
+		a.reconcile(at.now, true)
+		if a.shared != nil || len(a.queue()) > 0 {
+			waiting = append(waiting, a.key())
+		}
+	})
+	r.missing = nil
+	l.recovering.Store(false)
+	for _, key := range waiting {
+		l.withAccount(at, key, false, func(s *shard, a *account) { l.react(at, s, a) })
+	}
+	for _, m := range l.members.All() {
+		m.Link().post(func(next *Update) { next.Replay = true })
+	}
+}
+
+// assumeSpent allows for agents that never reported: their shares could have
+// kept a fast key empty until then. A slow key has its checkpoint instead.
+func (a *account) assumeSpent(at moment, then time.Duration) {
+	if !a.shareable() || Slow(a.limit) {
+		return
+	}
+	switch a.limit.Kind {
+	case rules.Bucket:
+		a.pool.lower(refill(a.limit.Rate, at.now-then))
+	case rules.Strict:
+		if left := micros(a.limit.Rate.Micros) - (at.now - then); left > 0 {
+			a.pool.spendFor(min(a.pool.Level, a.limit.Burst-a.limit.Burst/4), left, a.limit)
+		}
+	default:
+	}
+}
+
+// Restore takes a checkpointed record. Their order does not matter.
+func (l *Ledger) Restore(now time.Duration, record Record) {
+	if record.valid() {
+		l.inherit(l.moment(now), &record, false)
+	}
+}
+
+// inherit takes a state from an earlier term, if it is the newest of its key.
+func (l *Ledger) inherit(at moment, record *Record, fromAgent bool) {
+	state := &record.State
+	l.withAccount(at, record.Key, record.Hashed && !fromAgent, func(_ *shard, a *account) {
+		if state.Term == l.term {
+			a.unsaved = true // The agent is closing, and takes its memory along.
+			return
+		}
+		base := fullPool(at, a.limit)
+		// Keys that share a hashed bucket had serials in the same shard.
+		if old := a.inherited; old != nil {
+			if old.term > state.Term || old.term == state.Term && old.serial >= state.Serial {
+				return
+			}
+			base = old.pool
+			base.advance(at, a.limit)
+		}
+		learning := !fromAgent || l.recovering.Load()
+		if !learning && a.limit.Kind == rules.Concurrency {
+			return
+		}
+		own, before := base.Level-a.pool.Level, a.pool.Level
+		newest, limit := poolOf(at, record, a.limit)
+		var lost hidden
+		if left := state.HiddenFor - record.Age; left > 0 {
+			lost = hidden{state.Hidden, at.now - record.Age, at.now + min(left, Forever/2), limit.Kind == rules.Bucket}
+		}
+		if lost = newest.convert(at, &limit, a.limit, lost); lost.tokens > 0 || a.extra != nil {
+			a.more().hidden = lost
+		}
+		a.inherited = &inherited{state.Term, state.Serial, newest.clone()}
+		a.pool = newest
+		if learning {
+			own = min(own, newest.Level-min(before, newest.Level, 0))
+		}
+		a.pool.spend(own, a.limit)
+		if a.pool.Level < a.limit.Burst {
+			a.fullAt = at.now - Forever/2
+		}
+		if a.shared != nil {
+			a.shared.Reserve.Level -= max(before-a.pool.Level, 0)
+			a.fitPartition()
+		}
+		if left := state.Pause - record.Age; left > a.paused(at.now) {
+			a.more().pausedUntil = at.now + left
+		}
+		if fromAgent {
+			a.markSpent(at.now)
+		}
+	})
+}
+
+// inheritSpent counts what an agent spent from an earlier leader's share.
+func (l *Ledger) inheritSpent(at moment, a *account, usage *Usage, recovering bool) {
+	switch {
+	case recovering:
+		a.excuse(at.now, usage.Spent, usage.Span)
+		a.pool.spend(min(usage.Spent, a.pool.Level), a.limit)
+	case Slow(a.limit): // assumeSpent has allowed for a fast key.
+		a.overdraw(at.now, usage.Spent, usage.Span)
+	}
+}

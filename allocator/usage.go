@@ -1,0 +1,153 @@
+package allocator
+
+import (
+	"time"
+
+	"github.com/ration-limiter/ration/rules"
+)
+
+// noteUsages applies a report's usages and tells the agent the keys' levels.
+func (l *Ledger) noteUsages(at moment, link *Link, report *Report, fresh bool) {
+	if len(report.Usages) == 0 {
+		return
+	}
+	levels := make([]Level, 0, len(report.Usages))
+	for i := range report.Usages {
+		usage := &report.Usages[i]
+		l.withAccount(at, usage.Key, false, func(s *shard, a *account) {
+			if fresh {
+				l.noteUsage(at, s, a, link, report, usage)
+			}
+			// A closing agent takes its states along, so etcd must have them.
+			a.unsaved = a.unsaved || report.Closing
+			levels = append(levels, Level{Key: usage.Key, State: l.state(at, s, a), Counted: usage.Overdraft})
+		})
+	}
+	link.Tell(levels...)
+}
+
+func (l *Ledger) noteUsage(at moment, s *shard, a *account, link *Link, report *Report, usage *Usage) {
+	recovering := l.recovering.Load()
+	if report.Term != l.term {
+		l.inheritSpent(at, a, usage, recovering)
+	}
+	var urgent bool
+	if usage.Held != (Share{}) || a.shared != nil || usage.Demand > 0 && a.shareable() {
+		p := a.share(at.now)
+		if !a.shareable() {
+			usage.Demand = 0
+		}
+		lent, recalling := p.Lent(), p.Recalling()
+		spent, _ := p.Note(at.now, link, report, usage, recovering)
+		if report.Term == l.term {
+			a.countSpent(spent)
+		}
+		urgent = p.Lent().Rate < lent.Rate || recalling || p.Permits && p.Lent() != lent
+		if p.Permits && len(p.holders) <= fewHolders {
+			p.countInUse()
+		}
+		if usage.Holds > 0 && a.limit.TargetLatency > 0 {
+			l.followLatency(at, a, usage)
+		}
+	}
+	if usage.Overdraft > 0 {
+		a.overdraw(at.now, usage.Overdraft, usage.Span)
+	}
+	a.charge(usage.Charged)
+	if usage.Refunded+usage.Unused > 0 && link.NeverCounted(report) {
+		a.refund(usage.Refunded)
+		if usage.Unused > 0 {
+			a.giveBack(at, usage.Unused, min(usage.Span, MaxPause)+at.now-report.Clock)
+		}
+	}
+	if usage.Pause > 0 {
+		l.pause(at, s, a, usage.Pause)
+	}
+	if usage.Spent+usage.Overdraft+usage.Charged+usage.Refunded+usage.Unused+int64(usage.Pause) > 0 {
+		a.markSpent(at.now)
+	}
+	l.tally(at, a, usage.Spent+usage.Overdraft, usage.Refused)
+	if urgent || a.extra != nil && len(a.extra.queue) > 0 || a.available() < 0 {
+		l.react(at, s, a)
+	}
+}
+
+// pauseSlack is the least extension of a pause that every agent is told of.
+const pauseSlack = 100 * time.Millisecond
+
+// pause stops a key on every host.
+func (l *Ledger) pause(at moment, s *shard, a *account, span time.Duration) {
+	left := a.paused(at.now)
+	if span <= left {
+		return
+	}
+	a.more().pausedUntil = at.now + span
+	if left > 0 && span-left < pauseSlack {
+		return
+	}
+	if a.table.rule.Load().Mode == rules.Optimistic {
+		l.tellEveryone(at, s, a) // Optimistic hosts never ask.
+	} else if a.shared != nil {
+		a.shared.Tell(at.now, Forever, func() State { return l.state(at, s, a) })
+	}
+}
+
+// tellEveryone sends a key's level to all agents, since any may have the key.
+func (l *Ledger) tellEveryone(at moment, s *shard, a *account) {
+	level := Level{Key: a.key(), State: l.state(at, s, a)}
+	for _, m := range l.members.All() {
+		if link := m.Link(); !link.Opening() && link.Backlog() < MaxItems {
+			link.Tell(level)
+		}
+	}
+}
+
+// react passes on freed capacity at once: first to asks, then to holders.
+func (l *Ledger) react(at moment, s *shard, a *account) {
+	l.serve(at, s, a)
+	if a.shared != nil && a.shared.SplitDue(at.now) {
+		l.split(at, a)
+	}
+}
+
+// review is a changed key's work for one interval.
+func (l *Ledger) review(at moment, s *shard, a *account) {
+	p := a.shared
+	if p == nil {
+		return
+	}
+	if span := at.now - p.askedAt; span > 0 {
+		// A rise counts at once, and fades over some intervals.
+		demand := RateOf(p.asked, max(span, l.Interval()))
+		if p.Permits {
+			demand = 0
+		}
+		p.casual, p.asked, p.askedAt = max(demand, p.casual-p.casual/4-1, 0), 0, at.now
+	}
+	if p.Permits {
+		p.countInUse()
+	}
+	l.serve(at, s, a)
+	l.split(at, a)
+	p.Tell(at.now, at.now-l.Interval(), func() State { return l.state(at, s, a) })
+	if !p.Shared() {
+		if a.limit.Kind == rules.Bucket {
+			a.pool.raise(p.Reserve.Level)
+		}
+		a.shared = nil
+	}
+}
+
+// split recomputes a key's shares. A new leader only renews what is held.
+func (l *Ledger) split(at moment, a *account) {
+	if l.recovering.Load() {
+		return
+	}
+	p, interval := a.shared, l.Interval()
+	a.reconcile(at.now, false)
+	pressure := Pressure{Interval: interval, Demand: p.casual, Refusing: at.now-p.refusedAt <= interval}
+	if a.extra != nil && len(a.extra.queue) > 0 {
+		pressure.Queued = a.extra.queue[0].cost()
+	}
+	p.Split(at.now, pressure)
+}
