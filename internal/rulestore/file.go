@@ -13,10 +13,15 @@ import (
 // FileAuthor is the author of the changes that come from the rules file.
 const FileAuthor = "--rules"
 
+// Fence applies operations only while its holder leads, as an *election.Term does.
+type Fence interface {
+	Commit(ctx context.Context, ops ...clientv3.Op) (*clientv3.TxnResponse, error)
+}
+
 // SyncFile stores the leader's rules file, if the fence holds. Its rules then
 // belong to the file, also those that the API had made. Overrides that the API
 // has put on them stay. A nil file hands the last one's rules over to the API.
-func (s *Store) SyncFile(ctx context.Context, file *rules.Set, fence ...clientv3.Cmp) error {
+func (s *Store) SyncFile(ctx context.Context, file *rules.Set, fence Fence) error {
 	_, _, err := s.commit(ctx, FileAuthor, syncFile(file), fence)
 	return err
 }
@@ -30,7 +35,7 @@ type Source interface {
 // KeepFile calls SyncFile whenever the store and the file differ, after an edit
 // or a restore of etcd, until ctx ends. Only the leader runs it. It calls report
 // with the outcome of each attempt.
-func (s *Store) KeepFile(ctx context.Context, source Source, report func(error), fence ...clientv3.Cmp) {
+func (s *Store) KeepFile(ctx context.Context, source Source, fence Fence, report func(error)) {
 	for failing := false; ctx.Err() == nil; {
 		file, edited := source.Rules()
 		state, changed := s.Current()
@@ -38,7 +43,7 @@ func (s *Store) KeepFile(ctx context.Context, source Source, report func(error),
 		var retry <-chan time.Time
 		if state == nil || state.File.Digest() != file.Digest() {
 			attempt, cancel := context.WithTimeout(ctx, loadTimeout)
-			err = s.SyncFile(attempt, file, fence...)
+			err = s.SyncFile(attempt, file, fence)
 			cancel()
 		}
 		if err != nil && ctx.Err() == nil {

@@ -82,7 +82,7 @@ func (j journal) trim(ctx context.Context) error {
 	before := func(kind string, revision int64) clientv3.Op {
 		return clientv3.OpDelete(j.prefix+kind, clientv3.WithRange(j.key(kind, revision)))
 	}
-	_, err = j.write(ctx, j.chunkPrefix(snapshotKeys, cut, base.Snapshot), packed, []clientv3.Cmp{j.holds(baseKey, b.base)},
+	_, err = j.write(ctx, j, j.chunkPrefix(snapshotKeys, cut, base.Snapshot), packed, j.holds(baseKey, b.base),
 		clientv3.OpPut(j.prefix+baseKey, encodeJSON(base)),
 		before(logKeys, cut+1), before(dataKeys, cut+1), before(snapshotKeys, cut))
 	return err

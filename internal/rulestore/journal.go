@@ -216,9 +216,9 @@ func pack(from, to *State) ([]byte, error) {
 	return packed.Bytes(), nil
 }
 
-// write stores packed under prefix and runs ops, if the conditions hold. Chunks
+// write stores packed under prefix and runs ops, if the condition holds. Chunks
 // that a crash leaves behind go when the history is trimmed past them.
-func (j journal) write(ctx context.Context, prefix string, packed []byte, conditions []clientv3.Cmp, ops ...clientv3.Op) (bool, error) {
+func (j journal) write(ctx context.Context, fence Fence, prefix string, packed []byte, condition clientv3.Cmp, ops ...clientv3.Op) (bool, error) {
 	chunks := slices.Collect(slices.Chunk(packed, chunkBytes))
 	for n, chunk := range chunks {
 		put := clientv3.OpPut(fmt.Sprintf("%s%06d", prefix, n), string(chunk))
@@ -228,11 +228,17 @@ func (j journal) write(ctx context.Context, prefix string, packed []byte, condit
 			return false, unavailable(err)
 		}
 	}
-	response, err := j.client.Txn(ctx).If(conditions...).Then(ops...).Else(clientv3.OpDelete(prefix, clientv3.WithPrefix())).Commit()
+	discard := []clientv3.Op{clientv3.OpDelete(prefix, clientv3.WithPrefix())}
+	response, err := fence.Commit(ctx, clientv3.OpTxn([]clientv3.Cmp{condition}, ops, discard))
 	if err != nil {
 		return false, fmt.Errorf("%w; the history will show whether the change was made", unavailable(err))
 	}
-	return response.Succeeded, nil
+	return response.Responses[0].GetResponseTxn().Succeeded, nil
+}
+
+// Commit makes the journal the Fence of the writes that any replica may make.
+func (j journal) Commit(ctx context.Context, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	return j.client.Txn(ctx).Then(ops...).Commit()
 }
 
 // holds is the condition that a key still has the given pointer.
@@ -244,13 +250,12 @@ func (j journal) holds(key string, p pointer) clientv3.Cmp {
 }
 
 // append adds the change that leads from one state to the next, unless another came first.
-func (j journal) append(ctx context.Context, from, to *stored, change Change, fence []clientv3.Cmp) (size int, ok bool, err error) {
+func (j journal) append(ctx context.Context, from, to *stored, change Change, fence Fence) (size int, ok bool, err error) {
 	packed, err := pack(&from.State, &to.State)
 	if err != nil {
 		return 0, false, err
 	}
-	ok, err = j.write(ctx, j.chunkPrefix(dataKeys, to.Revision, to.id), packed,
-		append(slices.Clone(fence), j.holds(headKey, from.pointer())),
+	ok, err = j.write(ctx, fence, j.chunkPrefix(dataKeys, to.Revision, to.id), packed, j.holds(headKey, from.pointer()),
 		clientv3.OpPut(j.key(logKeys, to.Revision), encodeJSON(record{change.abridged(), to.id, from.id, len(packed)})),
 		clientv3.OpPut(j.prefix+headKey, encodeJSON(to.pointer())))
 	return len(packed), ok, err

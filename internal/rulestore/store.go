@@ -5,7 +5,6 @@ package rulestore
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"iter"
 	"strings"
 	"sync"
@@ -114,7 +113,7 @@ func (s *Store) Preview(ctx context.Context, author string, edit Edit) (Change, 
 // Commit makes an edit, whole or not at all, and returns the state it leads to.
 // An edit that changes nothing writes nothing.
 func (s *Store) Commit(ctx context.Context, author string, edit Edit) (Change, *State, error) {
-	return s.commit(ctx, author, edit, nil)
+	return s.commit(ctx, author, edit, s.journal)
 }
 
 func try(before *State, author string, edit Edit) (Change, *State, error) {
@@ -132,18 +131,12 @@ func try(before *State, author string, edit Edit) (Change, *State, error) {
 	}, after, nil
 }
 
-// ErrFenced means that a write's fence no longer holds: its writer does not lead.
-var ErrFenced = errors.New("this replica no longer leads")
-
-func (s *Store) commit(ctx context.Context, author string, edit Edit, fence []clientv3.Cmp) (change Change, state *State, err error) {
+func (s *Store) commit(ctx context.Context, author string, edit Edit, fence Fence) (change Change, state *State, err error) {
 	err = s.inTurn(ctx, func() error {
 		// A lost race means that another edit succeeded, so retrying needs no pause.
-		for lostFrom := (*stored)(nil); ; lostFrom = s.stored {
+		for {
 			if _, err := s.refresh(ctx); err != nil {
 				return err
-			}
-			if s.stored == lostFrom {
-				return ErrFenced
 			}
 			before, _ := s.Current()
 			if change, state, err = try(before, author, edit); err != nil {
@@ -162,7 +155,7 @@ func (s *Store) commit(ctx context.Context, author string, edit Edit, fence []cl
 	return change, state, err
 }
 
-func (s *Store) add(ctx context.Context, state *State, change Change, fence []clientv3.Cmp) (bool, error) {
+func (s *Store) add(ctx context.Context, state *State, change Change, fence Fence) (bool, error) {
 	next := &stored{State: *state, id: rand.Text()}
 	size, ok, err := s.journal.append(ctx, s.stored, next, change, fence)
 	if !ok {
