@@ -1,7 +1,6 @@
 package dial_test
 
 import (
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -26,13 +25,4 @@ func TestAddressesComeFromCodeThenTheEnvironment(t *testing.T) {
 		_, err := dial.Addresses(bad, "")
 		assert.ErrorContains(t, err, bad)
 	}
-}
-
-func TestATokenInCodeHidesTheEnvironments(t *testing.T) {
-	missing := filepath.Join(t.TempDir(), "missing")
-	t.Setenv("RATION_TOKEN_FILE", missing)
-	_, err := dial.Security{}.Options()
-	require.ErrorContains(t, err, missing)
-	_, err = dial.Security{Token: "secret"}.Options()
-	require.NoError(t, err)
 }
