@@ -152,6 +152,11 @@ func TestAnotherSiteCannotDriveAnOpenServer(t *testing.T) {
 	}
 }
 
+type clientFiles struct {
+	Files     credential.TLSFiles
+	TokenFile string
+}
+
 func TestGRPCWithGeneratedCredentialsAndTheirRotation(t *testing.T) {
 	file, other := generated(t), generated(t)
 	guard, err := New(Flags{
@@ -165,15 +170,17 @@ func TestGRPCWithGeneratedCredentialsAndTheirRotation(t *testing.T) {
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
-	options := func(change func(*credential.Settings)) []grpc.DialOption {
-		settings := credential.Settings{
+	options := func(change func(*clientFiles)) []grpc.DialOption {
+		settings := clientFiles{
 			Files:     credential.TLSFiles{CA: file("ca.crt"), Cert: file("client.crt"), Key: file("client.key"), ServerName: "ration.example"},
 			TokenFile: file("use.token"),
 		}
 		change(&settings)
-		options, err := settings.DialOptions()
+		transport, err := settings.Files.Transport()
 		require.NoError(t, err)
-		return options
+		token, err := credential.NewToken("", settings.TokenFile)
+		require.NoError(t, err)
+		return []grpc.DialOption{grpc.WithTransportCredentials(transport), grpc.WithPerRPCCredentials(token)}
 	}
 	call := func(options []grpc.DialOption) codes.Code {
 		conn, err := grpc.NewClient(listener.Addr().String(), options...)
@@ -182,18 +189,18 @@ func TestGRPCWithGeneratedCredentialsAndTheirRotation(t *testing.T) {
 		_, err = healthpb.NewHealthClient(conn).Check(t.Context(), &healthpb.HealthCheckRequest{})
 		return status.Code(err)
 	}
-	good := options(func(*credential.Settings) {})
+	good := options(func(*clientFiles) {})
 	require.Equal(t, codes.OK, call(good))
-	require.Equal(t, codes.PermissionDenied, call(options(func(s *credential.Settings) { s.TokenFile = file("read.token") })))
-	require.Equal(t, codes.Unauthenticated, call(options(func(s *credential.Settings) { s.TokenFile = "" })))
-	require.Equal(t, codes.Unauthenticated, call(options(func(s *credential.Settings) { s.Files.Cert, s.Files.Key = "", "" })))
-	require.Equal(t, codes.Unavailable, call(options(func(s *credential.Settings) { s.Files.ServerName = "other.example" })))
-	require.Equal(t, codes.Unavailable, call(options(func(s *credential.Settings) { s.Files.CA = other("ca.crt") })))
+	require.Equal(t, codes.PermissionDenied, call(options(func(s *clientFiles) { s.TokenFile = file("read.token") })))
+	require.Equal(t, codes.Unauthenticated, call(options(func(s *clientFiles) { s.TokenFile = "" })))
+	require.Equal(t, codes.Unauthenticated, call(options(func(s *clientFiles) { s.Files.Cert, s.Files.Key = "", "" })))
+	require.Equal(t, codes.Unavailable, call(options(func(s *clientFiles) { s.Files.ServerName = "other.example" })))
+	require.Equal(t, codes.Unavailable, call(options(func(s *clientFiles) { s.Files.CA = other("ca.crt") })))
 
 	for _, name := range []string{"ca.crt", "server.crt", "server.key", "client.crt", "client.key"} {
 		require.NoError(t, os.Rename(other(name), file(name)))
 	}
-	fresh := options(func(*credential.Settings) {})
+	fresh := options(func(*clientFiles) {})
 	require.Eventually(t, func() bool { return call(fresh) == codes.OK && call(good) == codes.OK }, 10*time.Second, 50*time.Millisecond)
 }
 

@@ -57,15 +57,20 @@ func TestATokenGoesOnlyToAVerifiedServerOrThisHost(t *testing.T) {
 func TestBadSettingsNameTheirCause(t *testing.T) {
 	empty := filepath.Join(t.TempDir(), "empty")
 	require.NoError(t, os.WriteFile(empty, nil, 0o600))
-	for cause, settings := range map[string]Settings{
-		"not both":           {Token: "a", TokenFile: empty},
-		"must hold one word": {TokenFile: empty},
-		"must be one word":   {Token: "two words"},
-		"no PEM certificate": {Files: TLSFiles{CA: empty}},
-		"given together":     {Files: TLSFiles{Cert: empty}},
-		"no such file":       {Files: TLSFiles{CA: empty + ".missing"}},
+	for cause, token := range map[string][2]string{
+		"not both":           {"a", empty},
+		"must hold one word": {"", empty},
+		"must be one word":   {"two words", ""},
 	} {
-		_, err := settings.DialOptions()
+		_, err := NewToken(token[0], token[1])
+		require.ErrorContains(t, err, cause)
+	}
+	for cause, files := range map[string]TLSFiles{
+		"no PEM certificate": {CA: empty},
+		"given together":     {Cert: empty},
+		"no such file":       {CA: empty + ".missing"},
+	} {
+		_, err := files.Transport()
 		require.ErrorContains(t, err, cause)
 	}
 }
