@@ -1,0 +1,165 @@
+// Package uplink keeps an agent connected to whichever replica leads, or to
+// its daemon. A redirect or a first failure moves on at once; only a whole
+// round of failures waits.
+package uplink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/wire"
+	"github.com/ration-limiter/ration/rules"
+)
+
+const (
+	// A server's silence ends an attempt. The limit starts short, to get away
+	// from a frozen leader, and doubles, to get through to a busy or distant one.
+	minPatience, maxPatience = 500 * time.Millisecond, 4 * time.Second
+	minBackoff, maxBackoff   = 20 * time.Millisecond, 2 * time.Second
+	// settled is how long a session must last not to count as a failure.
+	settled = time.Second
+	// maxRedirects in one round ends a loop between replicas that disagree.
+	maxRedirects = 4
+)
+
+// Config says where and as whom to connect.
+type Config struct {
+	// Addresses are "host:port" or "unix:///path". There is at least one.
+	Addresses   []string
+	DialOptions []grpc.DialOption
+	Hello       allocator.Hello
+	// Log may be nil.
+	Log *zap.Logger
+	// OnError, if set, is told why each attempt or session failed.
+	OnError func(error)
+}
+
+// Stream is a connection to a server that has answered. One goroutine may
+// send while another receives.
+type Stream interface {
+	// Send keeps nothing of the report. It blocks while the server does not read.
+	Send(*allocator.Report) error
+	// Recv gives the whole set in Update.Rules, and io.EOF once the server has
+	// ended the stream after a closing report.
+	Recv() (allocator.Update, error)
+	// Close ends the stream, so that Send and Recv return.
+	Close()
+}
+
+// Run calls session with one stream after another until ctx ends. A stream's
+// first update is ready when session begins, and the stream ends with ctx or
+// when session returns. Noticing that a server has fallen silent is session's job.
+func Run(ctx context.Context, config Config, session func(context.Context, Stream) error) {
+	if config.Log == nil {
+		config.Log = zap.NewNop()
+	}
+	u := uplink{Config: config, session: session, patience: minPatience}
+	var backoff time.Duration
+	for ctx.Err() == nil {
+		if u.round(ctx) {
+			backoff = 0
+			continue
+		}
+		backoff = min(max(2*backoff, minBackoff), maxBackoff)
+		select {
+		case <-time.After(rand.N(backoff)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+type uplink struct {
+	Config
+	session func(context.Context, Stream) error
+
+	rules    *rules.Set
+	replicas []string
+	// first is where the next round starts: where the last session was, or
+	// was sent. Most breaks are not the leader's death, and a dead one refuses
+	// at once.
+	first string
+	// suspect is a leader that could not be reached since then.
+	suspect  string
+	patience time.Duration
+	// warned is set once the log says that there is no server.
+	warned bool
+}
+
+// round tries each known address, and reports whether a session settled.
+func (u *uplink) round(ctx context.Context) bool {
+	queue, leader := u.candidates()
+	for redirects := 0; len(queue) > 0 && ctx.Err() == nil; {
+		address := queue[0]
+		queue = queue[1:]
+		lasted, err := u.attempt(ctx, address)
+
+		var redirect *wire.RedirectError
+		redirected := errors.As(err, &redirect)
+		if !redirected && ctx.Err() == nil {
+			u.failed(address, err)
+		}
+		switch {
+		case lasted >= settled:
+			if u.first = address; redirected {
+				u.first, u.replicas = redirect.Address, inFront(redirect.Address, u.replicas)
+			}
+			return true
+		case redirected && redirects < maxRedirects:
+			redirects++
+			queue = inFront(redirect.Address, queue)
+			leader = redirect.Address
+		default:
+			if leader != "" {
+				u.suspect = leader
+			}
+			leader = ""
+		}
+	}
+	return false
+}
+
+// candidates returns the addresses to try and, if the first of them led, the
+// name by which the other replicas know it.
+func (u *uplink) candidates() (queue []string, leader string) {
+	queue = slices.Clone(u.Addresses)
+	// A lone leader's own address adds nothing, and may be one that only it can use.
+	for _, address := range u.replicas {
+		if len(u.replicas) > 1 && !slices.Contains(queue, address) {
+			queue = append(queue, address)
+		}
+	}
+	if u.first != "" {
+		queue, u.first = inFront(u.first, queue), ""
+		if len(u.replicas) > 0 {
+			leader = u.replicas[0]
+		}
+	}
+	return queue, leader
+}
+
+func inFront(address string, list []string) []string {
+	return append([]string{address}, slices.DeleteFunc(slices.Clone(list), func(a string) bool { return a == address })...)
+}
+
+func (u *uplink) failed(address string, err error) {
+	if err == nil {
+		return
+	}
+	err = fmt.Errorf("%s: %w", address, err)
+	level := zap.DebugLevel
+	if !u.warned {
+		level, u.warned = zap.WarnLevel, true
+	}
+	u.Log.Log(level, "looking for a leader", zap.Error(err))
+	if u.OnError != nil {
+		u.OnError(err)
+	}
+}
