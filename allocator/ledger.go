@@ -127,6 +127,10 @@ func (l *Ledger) Report(now time.Duration, link *Link, report *Report) error {
 		l.heardFrom(at, link.member.id)
 	}
 	if report.Closing {
+		link.Close()
+		for _, key := range link.member.Keys() {
+			l.withShared(at, key, func(a *account) { a.shared.Dismiss(link) })
+		}
 		link.member.Leave()
 		l.expire(at)
 	}

@@ -41,6 +41,7 @@ type holder struct {
 	serial          uint64 // the last grant, until it is acknowledged
 	capped          bool
 	recalled        bool
+	claims          bool // its last report showed a share
 	// void is set when the share belongs to a limit that has been replaced.
 	void bool
 
@@ -179,7 +180,7 @@ func (p *Partition) Note(now time.Duration, link *Link, report *Report, usage *U
 		h.link, h.serial, h.capped, h.granted = link, 0, false, usage.Held
 	}
 	h.demand, h.cost, h.told = usage.Demand, max(usage.Cost, 1), now
-	if report.Grants >= h.serial {
+	if h.claims = usage.Held != (Share{}); report.Grants >= h.serial {
 		excess = p.acknowledge(now, h, report, usage)
 	}
 	if h.booked == (Share{}) && h.demand == 0 && h.serial == 0 && !h.void {
@@ -250,6 +251,15 @@ func (p *Partition) Evict(now time.Duration, member *Member) (lost int64) {
 	}
 	p.drop(h)
 	return lost
+}
+
+// Dismiss forgets a closing member that has returned its share, and so will use
+// no grant that is still on the way. A daemon that could not get everything
+// back from its processes stays until its lease ends.
+func (p *Partition) Dismiss(link *Link) {
+	if h := p.index[link.member]; h != nil && !h.claims {
+		p.drop(h)
+	}
 }
 
 // Sweep forgets a share that the member's opening did not mention, and so does

@@ -1,0 +1,71 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/host"
+)
+
+// MaxChecks is the most checks in one AllowAll.
+const MaxChecks = allocator.MaxParts
+
+// Check is one limit of an AllowAll. A cost of zero spends nothing, but still
+// needs a token to be there.
+type Check struct {
+	Rule string
+	Key  string
+	Cost int64
+}
+
+// AllowAll applies several limits at once: all are charged, or none. The
+// decision names the rule that refused. It is made in memory if every key is
+// busy, and otherwise in one round trip, plus one for each quiet shadow key.
+func (a *Agent) AllowAll(ctx context.Context, checks ...Check) (Decision, error) {
+	if len(checks) == 0 || len(checks) > MaxChecks {
+		return Decision{}, fmt.Errorf("%w: %d checks is not between 1 and %d", ErrInvalid, len(checks), MaxChecks)
+	}
+	if err := ctx.Err(); err != nil {
+		return Decision{}, err
+	}
+	var room [4]host.Request
+	enforced, shadows := room[:0], []Check(nil)
+	for _, check := range checks {
+		t, err := a.table(ctx, check.Rule, false)
+		if err != nil {
+			return Decision{}, err
+		}
+		request := host.Request{Table: t, Key: check.Key, Cost: check.Cost}
+		if !t.Rule().Shadow {
+			enforced = append(enforced, request)
+		} else if shadows = append(shadows, check); request.Check() != nil {
+			return Decision{}, request.Check()
+		}
+	}
+	decision, err := a.enforce(ctx, enforced)
+	for i := 0; i < len(shadows) && err == nil && decision.Allowed; i++ {
+		// The others are charged by now, so nothing here may fail the call.
+		shadow, failed := a.Limiter(shadows[i].Rule).AllowN(context.WithoutCancel(ctx), shadows[i].Key, shadows[i].Cost)
+		if failed == nil && decision.Rule == "" {
+			decision = shadow
+		}
+		decision.Shadowed = decision.Shadowed || shadow.Shadowed
+	}
+	return decision, err
+}
+
+func (a *Agent) enforce(ctx context.Context, requests []host.Request) (Decision, error) {
+	if len(requests) == 0 {
+		return Decision{Allowed: true}, nil
+	}
+	if outcome, ok := host.TakeAllFast(requests); ok {
+		return Decision(outcome), nil
+	}
+	now := a.driver.Now()
+	outcome, call, err := a.core.DecideAll(now, requests)
+	if call == nil {
+		return Decision(outcome), err
+	}
+	return a.ask(ctx, now, call)
+}

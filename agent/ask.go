@@ -1,0 +1,51 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/ration-limiter/ration/internal/host"
+)
+
+// reply carries a call's outcome from the core to its caller.
+type reply struct {
+	arrived chan struct{}
+	outcome host.Outcome
+	err     error
+}
+
+func newReply() *reply { return &reply{arrived: make(chan struct{})} }
+
+func (r *reply) done(_ time.Duration, _ *host.Call, outcome host.Outcome, err error) {
+	r.outcome, r.err = outcome, err
+	close(r.arrived)
+}
+
+func (a *Agent) ask(ctx context.Context, now time.Duration, call *host.Call) (Decision, error) {
+	reply := newReply()
+	a.core.Start(now, call, reply.done)
+	return a.await(ctx, call, reply)
+}
+
+// await returns a call's outcome. One that came just as the context ended is
+// returned too, since its tokens are spent.
+func (a *Agent) await(ctx context.Context, call *host.Call, reply *reply) (Decision, error) {
+	select {
+	case <-reply.arrived:
+		return Decision(reply.outcome), reply.err
+	default:
+	}
+	if done := ctx.Done(); done == nil {
+		<-reply.arrived
+	} else {
+		select {
+		case <-reply.arrived:
+		case <-done:
+			if a.core.Abandon(a.driver.Now(), call) {
+				return Decision{}, ctx.Err()
+			}
+			<-reply.arrived
+		}
+	}
+	return Decision(reply.outcome), reply.err
+}

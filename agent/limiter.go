@@ -1,0 +1,155 @@
+package agent
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// Limiter applies one rule. Each key has a bucket of its own, which starts full.
+type Limiter struct {
+	agent *Agent
+	rule  string
+	known atomic.Pointer[host.Table]
+}
+
+// Name returns the rule's name.
+func (l *Limiter) Name() string { return l.rule }
+
+func (l *Limiter) table(ctx context.Context, patient bool) (*host.Table, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if t := l.known.Load(); t != nil && !t.Deleted() {
+		return t, nil
+	}
+	t, err := l.agent.table(ctx, l.rule, patient)
+	l.known.Store(t)
+	return t, err
+}
+
+// Limit returns the limit that applies to a key.
+func (l *Limiter) Limit(key string) (rules.Limit, error) {
+	t, err := l.table(context.Background(), false)
+	if err != nil {
+		return rules.Limit{}, err
+	}
+	return *t.Rule().Match(key).Limit, nil
+}
+
+// Allow spends one token if there is one. A refusal costs nothing.
+func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
+	return l.AllowN(ctx, key, 1)
+}
+
+// AllowN spends n tokens if they are all there. With n zero it is Peek.
+func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (Decision, error) {
+	if t := l.known.Load(); t != nil && ctx.Err() == nil {
+		if remaining, ok := t.TakeFast(key, n); ok {
+			return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
+		}
+	}
+	return l.decide(ctx, key, n, host.Spend)
+}
+
+// Peek spends nothing. Its decision says whether one token, or permit, is free.
+func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
+	return l.decide(ctx, key, 0, host.Look)
+}
+
+func (l *Limiter) decide(ctx context.Context, key string, n int64, verb host.Verb) (Decision, error) {
+	t, err := l.table(ctx, false)
+	if err != nil {
+		return Decision{}, err
+	}
+	if n == 0 {
+		if remaining, ok := t.TakeFast(key, 0); ok {
+			return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
+		}
+		verb = host.Look
+	}
+	a := l.agent
+	now := a.driver.Now()
+	outcome, call, err := a.core.Decide(now, &host.Request{Table: t, Key: key, Cost: n, Verb: verb})
+	if call == nil {
+		return Decision(outcome), err
+	}
+	return a.ask(ctx, now, call)
+}
+
+// Wait is WaitN for one token.
+func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(ctx, key, 1) }
+
+// WaitN waits until it has spent n tokens. Callers are served in order. One that
+// could not be served before the context's deadline gets a *ShedError at once,
+// and one whose context ends has spent nothing.
+func (l *Limiter) WaitN(ctx context.Context, key string, n int64) error {
+	if t := l.known.Load(); t != nil && ctx.Err() == nil {
+		if _, ok := t.TakeFast(key, n); ok {
+			return nil
+		}
+	}
+	_, err := l.wait(ctx, key, n, host.Spend)
+	return err
+}
+
+func (l *Limiter) wait(ctx context.Context, key string, n int64, verb host.Verb) (Decision, error) {
+	t, err := l.table(ctx, true)
+	if err != nil {
+		return Decision{}, err
+	}
+	if t.Rule().Shadow || n == 0 {
+		return l.decide(ctx, key, n, verb)
+	}
+	a := l.agent
+	now, request := a.driver.Now(), host.Request{Table: t, Key: key, Cost: n, Verb: verb}
+	if outcome, ok := a.core.Pass(now, &request); ok {
+		return Decision(outcome), nil
+	}
+	deadline := allocator.Forever
+	if at, ok := ctx.Deadline(); ok {
+		deadline = allocator.Add(now, max(time.Until(at), 0))
+	}
+	reply := newReply()
+	decision, err := a.await(ctx, a.core.Wait(now, &request, deadline, reply.done), reply)
+	if err == nil && !decision.Allowed {
+		err = &ShedError{Rule: l.rule, RetryAfter: decision.RetryAfter}
+	}
+	return decision, err
+}
+
+// Refund gives n tokens back, up to the burst.
+func (l *Limiter) Refund(ctx context.Context, key string, n int64) error {
+	t, err := l.table(ctx, false)
+	if err != nil || t.RefundFast(key, n) {
+		return err
+	}
+	return l.agent.core.Refund(l.agent.driver.Now(), t, key, n)
+}
+
+// Charge spends n tokens whether or not they are there. What is lacking becomes
+// the key's debt, which the whole fleet repays before it admits more.
+func (l *Limiter) Charge(ctx context.Context, key string, n int64) error {
+	t, err := l.table(ctx, false)
+	if err != nil {
+		return err
+	}
+	if _, ok := t.TakeFast(key, n); ok {
+		return nil
+	}
+	return l.agent.core.Charge(l.agent.driver.Now(), t, key, n)
+}
+
+// Pause refuses a key on every host for d, which is at most a week. It never
+// shortens a pause.
+func (l *Limiter) Pause(ctx context.Context, key string, d time.Duration) error {
+	t, err := l.table(ctx, false)
+	if err != nil {
+		return err
+	}
+	return l.agent.core.Pause(l.agent.driver.Now(), t, key, d)
+}

@@ -1,0 +1,71 @@
+package agent
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/ration-limiter/ration/internal/host"
+)
+
+// Permit is a place under a concurrency limit. It comes back by itself if the
+// process dies.
+type Permit struct {
+	Decision
+	released atomic.Bool
+
+	limiter  *Limiter
+	table    *host.Table
+	key      string
+	acquired time.Duration
+	release  func()
+}
+
+// Acquire waits for a permit, in order and shedding as WaitN does.
+func (l *Limiter) Acquire(ctx context.Context, key string) (*Permit, error) {
+	return l.acquire(ctx, &Permit{limiter: l, key: key}, true)
+}
+
+// TryAcquire takes a permit if one is free; see the permit's Allowed.
+func (l *Limiter) TryAcquire(ctx context.Context, key string) (*Permit, error) {
+	return l.acquire(ctx, &Permit{limiter: l, key: key}, false)
+}
+
+func (l *Limiter) acquire(ctx context.Context, p *Permit, patient bool) (*Permit, error) {
+	t, err := l.table(ctx, patient)
+	if err != nil {
+		return nil, err
+	}
+	if patient {
+		p.Decision, err = l.wait(ctx, p.key, 1, host.Acquire)
+	} else {
+		p.Decision, err = l.decide(ctx, p.key, 1, host.Acquire)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if p.Allowed && !p.Shadowed && p.Remaining != host.Unlimited {
+		if p.table = t; t.Rule().Match(p.key).Limit.TargetLatency > 0 {
+			p.acquired = l.agent.driver.Now()
+		}
+	}
+	return p, nil
+}
+
+// NewPermit returns a permit that release gives back, for other implementations
+// of a Limiter's verbs. release may be nil.
+func NewPermit(decision Decision, release func()) *Permit {
+	return &Permit{Decision: decision, release: release}
+}
+
+// Release gives the permit back. Releasing twice, or a refused or nil permit, is harmless.
+func (p *Permit) Release() {
+	switch {
+	case p == nil || p.released.Swap(true):
+	case p.release != nil:
+		p.release()
+	case p.table != nil:
+		a := p.limiter.agent
+		a.core.Release(a.driver.Now(), p.table, p.key, p.acquired)
+	}
+}

@@ -1,0 +1,266 @@
+package host
+
+import (
+	"math/bits"
+	"runtime"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// A lane's word packs three counts, so that one compare-and-swap decides a call.
+const (
+	tokenBits   = 24
+	tokenMask   = 1<<tokenBits - 1
+	issuedShift = tokenBits
+	callsShift  = 2 * tokenBits
+	oneCall     = 1 << callsShift
+	lastCall    = 1<<64 - oneCall
+	// inUse stands in a word that TakeAllFast holds. It has no tokens.
+	inUse = lastCall
+
+	// batchCalls is the most calls that one clock read serves.
+	batchCalls = 1024
+	// burstDivisor keeps a batch within 1% of the burst, which is all that a
+	// frozen process can spend after its lease.
+	burstDivisor = 100
+	// collisionsToSpread is how often callers must collide in one batch before
+	// each gets a lane of its own.
+	collisionsToSpread = 4
+	maxLanes           = 64
+)
+
+// batch is a few tokens taken out of an entry, which calls spend without a lock
+// or a clock. They stay inside the share's cap, and are taken back whenever the
+// entry is locked, which is at least once an interval.
+type batch struct {
+	own atomic.Uint64
+	// lanes replace own once several cores spend at the same time.
+	lanes      atomic.Pointer[[]lane]
+	collisions atomic.Int32
+	// beyond is the fleet's level, less what the caller's lane was given.
+	beyond atomic.Int64
+	// Until refuseUntil, calls that cost refuseCost are refused without a lock.
+	refuseUntil, refuseCost, retryAt atomic.Int64
+	refusals                         atomic.Int64
+
+	issued int64 // under the entry's lock
+}
+
+type lane struct {
+	word atomic.Uint64
+	_    [56]byte // the rest of a cache line
+}
+
+// word returns the caller's lane. Goroutines are told apart by where their
+// stacks are, which costs nothing and is wrong only at the price of speed.
+func (b *batch) word() *atomic.Uint64 {
+	lanes := b.lanes.Load()
+	if lanes == nil {
+		return &b.own
+	}
+	var marker byte
+	const stackBits, golden = 11, 0x9e3779b97f4a7c15
+	stack := uint64(uintptr(unsafe.Pointer(&marker))) >> stackBits
+	return &(*lanes)[stack*golden>>(64-bits.Len(maxLanes-1))&uint64(len(*lanes)-1)].word
+}
+
+// TakeFast admits a call from a busy key's batch, if it can. It returns what
+// then remains, and false if the call needs Decide.
+func (t *Table) TakeFast(key string, cost int64) (remaining int64, ok bool) {
+	b := t.batchOf(key)
+	if b == nil {
+		return 0, false
+	}
+	for word := b.word(); ; b.collisions.Add(1) {
+		old := word.Load()
+		left := int64(old&tokenMask) - cost
+		if left < 0 || cost < 0 || old >= lastCall-oneCall {
+			return 0, false
+		}
+		if cost == 0 {
+			return b.beyond.Load() + left, left > 0
+		}
+		if word.CompareAndSwap(old, old+oneCall-uint64(cost)) {
+			return b.beyond.Load() + left, true
+		}
+	}
+}
+
+// TakeAllFast is TakeFast for several keys. It holds each batch's word while it
+// looks at the next, so that it can leave them all as they were.
+func TakeAllFast(requests []Request) (Outcome, bool) {
+	var held [allocator.MaxParts]struct {
+		word *atomic.Uint64
+		old  uint64
+	}
+	outcome, n := Outcome{Allowed: true, Remaining: Unlimited}, 0
+	for ; n < len(requests); n++ {
+		r := &requests[n]
+		b := r.Table.batchOf(r.Key)
+		if b == nil || r.Cost <= 0 {
+			break
+		}
+		word := b.word()
+		old := word.Load()
+		left := int64(old&tokenMask) - r.Cost
+		if left < 0 || old >= lastCall-oneCall || !word.CompareAndSwap(old, inUse) {
+			break
+		}
+		held[n].word, held[n].old = word, old
+		if remaining := b.beyond.Load() + left; remaining < outcome.Remaining {
+			outcome.Remaining, outcome.Rule = remaining, r.Table.name
+		}
+	}
+	for i := range n {
+		if n == len(requests) {
+			held[i].old += oneCall - uint64(requests[i].Cost)
+		}
+		held[i].word.Store(held[i].old)
+	}
+	return outcome, n == len(requests)
+}
+
+func (t *Table) batchOf(key string) *batch {
+	if e := t.find(key); e != nil {
+		if d := e.detail.Load(); d != nil {
+			return &d.batch
+		}
+	}
+	return nil
+}
+
+// RefundFast puts tokens back into the batch that they came from, if it can.
+func (t *Table) RefundFast(key string, tokens int64) bool {
+	b := t.batchOf(key)
+	if b == nil || tokens <= 0 || tokens > tokenMask {
+		return false
+	}
+	word := b.word()
+	old := word.Load()
+	return old&tokenMask+uint64(tokens) <= old>>issuedShift&tokenMask && word.CompareAndSwap(old, old+uint64(tokens))
+}
+
+// refuseFast repeats a recent refusal.
+func (b *batch) refuseFast(now time.Duration, cost int64) (retryAfter time.Duration, ok bool) {
+	if int64(now) >= b.refuseUntil.Load() || cost != b.refuseCost.Load() {
+		return 0, false
+	}
+	b.refusals.Add(1)
+	return max(time.Duration(b.retryAt.Load())-now, time.Microsecond), true
+}
+
+// repeatRefusal lets calls of the same cost be refused without the lock until
+// a token may have come.
+func (c *Core) repeatRefusal(now time.Duration, e *entry, cost int64, p plan) {
+	if p.outage || p.stands <= 0 || e.policy.rule.Shadow || e.is(loose) || e.detail.Load() == nil {
+		return
+	}
+	b := &e.more().batch
+	b.refuseCost.Store(cost)
+	b.retryAt.Store(int64(allocator.Add(now, p.wait)))
+	b.beyond.Store(min(e.remaining(), cost-1))
+	b.refuseUntil.Store(int64(now + min(p.stands, c.every())))
+	c.activate(e)
+}
+
+// issueBatch follows a local admission of a busy key.
+func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) {
+	limit := e.policy.limit
+	var level int64
+	switch {
+	case limit.Kind != rules.Bucket || cost == 0:
+		return
+	case from == fromShare && c.leased(now+2*c.every()):
+		level = e.holding().Reserve.Level
+	case from == fromView && e.calls >= busyCalls:
+		level = e.view.Level
+	}
+	size := min(limit.Burst/burstDivisor, level/2)
+	if size < 2*cost || cost > tokenMask/2 {
+		return
+	}
+	d := e.more()
+	b, ways := &d.batch, int64(1)
+	if b.collisions.Load() >= collisionsToSpread && b.lanes.Load() == nil && size >= batchCalls*cost {
+		lanes := make([]lane, min(4<<bits.Len(uint(runtime.GOMAXPROCS(0)-1))<<1, maxLanes))
+		b.lanes.Store(&lanes)
+	}
+	lanes := b.lanes.Load()
+	if lanes != nil {
+		if ways = int64(len(*lanes)); size < 2*cost*ways {
+			b.lanes.Store(nil)
+			lanes, ways = nil, 1
+		}
+	}
+	each := min(size/ways, batchCalls*cost*ways, tokenMask)
+	b.issued = each * ways
+	b.beyond.Store(max(e.view.Level-each, 0))
+	if from == fromShare {
+		d.held.Reserve.Level -= b.issued
+		d.held.Pinned += b.issued
+	} else {
+		e.view.Level -= b.issued
+	}
+	word := uint64(each<<issuedShift | each)
+	if lanes == nil {
+		b.own.Store(word)
+	} else {
+		for i := range *lanes {
+			(*lanes)[i].word.Store(word)
+		}
+	}
+	c.activate(e)
+}
+
+// settleBatch counts what was decided without the lock, and takes back the rest.
+func (c *Core) settleBatch(now time.Duration, e *entry, d *detail) {
+	b, counts := &d.batch, &e.policy.table.counts
+	if b.refuseUntil.Load() != 0 {
+		b.refuseUntil.Store(0)
+	}
+	if b.refusals.Load() > 0 {
+		calls := b.refusals.Swap(0)
+		cost := min(allocator.MulDiv(calls, b.refuseCost.Load(), 1), allocator.MaxCount)
+		counts.refused.Add(calls)
+		d.meter.count(now, calls, cost)
+		c.noteRefused(now, e, cost)
+	}
+	if b.issued == 0 {
+		return
+	}
+	var calls, left int64
+	collect := func(word *atomic.Uint64) {
+		old := word.Load()
+		for ; old == inUse || !word.CompareAndSwap(old, 0); old = word.Load() {
+			runtime.Gosched() // TakeAllFast holds a word for nanoseconds, and takes no lock.
+		}
+		calls, left = calls+int64(old>>callsShift), left+int64(old&tokenMask)
+	}
+	if lanes := b.lanes.Load(); lanes == nil {
+		collect(&b.own)
+	} else {
+		for i := range *lanes {
+			collect(&(*lanes)[i].word)
+		}
+	}
+	spent, from := b.issued-left, fromView
+	if h := d.held; h != nil && h.Pinned >= b.issued {
+		h.Pinned -= b.issued
+		h.Credit(left)
+		from = fromShare
+	} else {
+		e.view.Level += b.issued
+	}
+	b.issued = 0
+	if calls > 0 {
+		b.collisions.Store(b.collisions.Load() / 2)
+		counts.admitted.Add(calls)
+		d.meter.count(now, calls, spent)
+		e.flags |= touched
+		c.count(now, e, spent, from)
+	}
+}

@@ -1,0 +1,260 @@
+package host
+
+import (
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/rules"
+)
+
+const (
+	// linger is how long an entry outlives its last call, which is how a key
+	// is seen to repeat.
+	linger = time.Second
+	// recall is how long a checkpointed level is kept, for an outage.
+	recall = 30 * time.Second
+)
+
+type flags uint16
+
+const (
+	dropped flags = 1 << iota
+	// loose entries are not in the index, which is at its cap.
+	loose
+	// dirty entries have something to report.
+	dirty
+	// Whether the entry is on the agenda's lists.
+	listedBulk
+	listedUrgent
+	listedActive
+	// touched is set by a call and cleared when the entry is up for dropping.
+	touched
+)
+
+// entry is one key on this host. An optimistic key needs no more than this.
+type entry struct {
+	// Set once, and read without the lock.
+	key    string
+	hash   uint32
+	flags  flags
+	calls  uint8 // optimistic calls since the last report, saturating
+	detail atomic.Pointer[detail]
+
+	mu     sync.Mutex
+	policy *policy
+	// view is the fleet's level as last told, less what was spent here since.
+	// An optimistic key is decided from it.
+	view allocator.Bucket
+	// overdraft was admitted without tokens and is not reported yet; unconfirmed
+	// is reported, but not yet part of a level from the leader.
+	overdraft, unconfirmed int64
+	// since is when the oldest unreported usage began.
+	since time.Duration
+}
+
+// detail is the state of a key that is exact, busy or otherwise unusual.
+type detail struct {
+	batch batch
+
+	held *holding
+	// seen is the leader's last word, kept for the next leader.
+	seen   allocator.State
+	seenAt time.Duration
+	// seenSeq is a report that the leader got after it said so.
+	seenSeq uint64
+
+	meter meter
+	tally tally
+	// Until blockUntil, costs of blockCost or more are refused without asking.
+	blockUntil, retryAt time.Duration
+	blockCost           int64
+	blockEra            uint32
+	asking              int32 // calls that wait for an answer
+	pausedUntil         time.Duration
+	pauseSeq            uint64 // the report that carries this host's own pause
+
+	queue    *queue
+	fallback *fallback
+}
+
+// tally is the unreported counts, besides the overdraft.
+type tally struct {
+	spent, unused, charged, refunded, refused int64
+	holds                                     int64
+	holdTime                                  time.Duration
+}
+
+// shortKey is the longest key that shares its entry's allocation.
+const shortKey = 16
+
+// newEntry copies the key, which may be part of a caller's large buffer.
+func newEntry(now time.Duration, key string, policy *policy, flags flags) *entry {
+	var e *entry
+	if len(key) <= shortKey {
+		both := new(struct {
+			entry
+			key [shortKey]byte
+		})
+		e = &both.entry
+		e.key = unsafe.String(&both.key[0], copy(both.key[:], key))
+	} else {
+		e = &entry{key: strings.Clone(key)}
+	}
+	e.policy, e.flags, e.view = policy, flags, allocator.NewBucket(now, policy.limit.Burst)
+	return e
+}
+
+func (e *entry) is(f flags) bool { return e.flags&f != 0 }
+
+func (e *entry) name() allocator.Key { return allocator.Key{Rule: e.policy.table.name, Name: e.key} }
+
+func (e *entry) permits() bool { return e.policy.limit.Kind == rules.Concurrency }
+
+// optimistic reports whether the key is decided from its view. A loose entry
+// has no memory, so it asks.
+func (e *entry) optimistic() bool { return e.policy.rule.Mode == rules.Optimistic && !e.is(loose) }
+
+func (e *entry) more() *detail {
+	d := e.detail.Load()
+	if d == nil {
+		d = &detail{}
+		e.detail.Store(d)
+	}
+	return d
+}
+
+func (e *entry) holding() *holding {
+	if d := e.detail.Load(); d != nil {
+		return d.held
+	}
+	return nil
+}
+
+// refresh brings a locked entry up to now.
+func (c *Core) refresh(now time.Duration, e *entry) {
+	d := e.detail.Load()
+	if d != nil && d.held != nil {
+		d.held.Advance(now)
+	}
+	if limit := e.policy.limit; limit.Kind == rules.Bucket {
+		ceiling := limit.Burst
+		if d != nil && d.held == nil {
+			ceiling -= d.batch.issued
+		}
+		e.view.Advance(now, limit.Rate, ceiling)
+	}
+	if d != nil {
+		c.settleBatch(now, e, d)
+	}
+	if e.policy.rule != e.policy.table.Rule() {
+		c.followEdit(now, e)
+	}
+	if d != nil && d.held != nil && !c.leased(now) {
+		c.lapse(now, e)
+	}
+}
+
+// followEdit applies a changed rule. The leader withdraws the share itself.
+func (c *Core) followEdit(now time.Duration, e *entry) {
+	old := e.policy.limit
+	e.policy, _ = e.policy.table.policyFor(e.key)
+	limit := e.policy.limit
+	if *old == *limit {
+		return
+	}
+	spent, debt := old.Burst-max(e.view.Level, 0), min(e.view.Level, 0)
+	e.view = allocator.NewBucket(now, max(limit.Burst-spent, 0)+debt)
+	d := e.detail.Load()
+	if d == nil {
+		return
+	}
+	d.blockUntil, d.fallback = 0, nil
+	if h := d.held; h != nil {
+		if h.capped = false; h.Permits != e.permits() {
+			c.giveUp(now, e)
+			h.Permits = e.permits()
+		}
+	}
+}
+
+// remaining returns what the fleet has left, as far as this host knows.
+func (e *entry) remaining() int64 { return max(e.view.Level, 0) }
+
+// note marks an entry as having usage to report within an interval.
+func (c *Core) note(now time.Duration, e *entry) {
+	if !e.is(dirty) {
+		e.flags, e.since = e.flags|dirty, now
+	}
+	if !e.is(listedBulk | listedUrgent | listedActive) {
+		e.flags |= listedBulk
+		c.agenda.addBulk(e)
+	}
+}
+
+// hurry has an entry reported at once.
+func (c *Core) hurry(now time.Duration, e *entry) {
+	if !e.is(listedUrgent) {
+		e.flags |= listedUrgent
+		c.agenda.addUrgent(e)
+	}
+	c.note(now, e)
+}
+
+// activate has an entry visited every interval.
+func (c *Core) activate(e *entry) {
+	if !e.is(listedActive) {
+		e.flags |= listedActive
+		c.agenda.addActive(e)
+	}
+}
+
+// untilIdle returns how long an entry must at least be kept: dropping it must
+// lose no usage, and no memory that a new leader would need.
+func (c *Core) untilIdle(now time.Duration, e *entry) time.Duration {
+	var wait time.Duration
+	if e.is(touched | dirty | listedBulk | listedUrgent | listedActive) {
+		e.flags &^= touched
+		wait = linger
+	}
+	limit := e.policy.limit
+	if e.optimistic() && limit.Kind == rules.Bucket {
+		wait = max(wait, e.view.Until(limit.Burst, limit.Rate))
+	}
+	d := e.detail.Load()
+	if d == nil {
+		return wait
+	}
+	if d.asking > 0 || d.queue != nil || d.held != nil {
+		wait = max(wait, linger)
+	}
+	wait = max(wait, d.blockUntil-now, d.pausedUntil-now, d.fallback.untilFull(now))
+	if d.seen.Term <= 0 {
+		return wait
+	}
+	age := now - d.seenAt
+	matters := lifetime(&d.seen, limit) - age
+	if allocator.Slow(limit) {
+		if c.durable < d.seenSeq {
+			return max(wait, linger)
+		}
+		matters = min(matters, recall-age)
+	}
+	return max(wait, matters)
+}
+
+// lifetime returns for how long a state differs from a fresh key's.
+func lifetime(state *allocator.State, limit *rules.Limit) time.Duration {
+	life := max(state.Drains, state.HiddenFor, state.Pause)
+	switch {
+	case limit.Kind == rules.Bucket:
+		pool := allocator.NewBucket(0, state.Level)
+		return max(life, pool.Until(state.Burst, limit.Rate))
+	case limit.Kind == rules.Quota:
+		return allocator.Forever
+	}
+	return life
+}
