@@ -38,8 +38,12 @@ func Config(dir string, log *zap.Logger) *embed.Config {
 	// Raft keeps entries in memory for slow followers. There are none, and
 	// checkpoints are large.
 	cfg.SnapshotCount, cfg.SnapshotCatchUpEntries = 100, 10
-	// etcd warns about its own listeners and about every orderly stop.
-	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.WithOptions(zap.IncreaseLevel(max(log.Level(), zap.ErrorLevel))))
+	// etcd logs errors on a healthy first start. Those that matter come back
+	// through the client, or are fatal.
+	if log.Level() > zap.DebugLevel {
+		log = log.WithOptions(zap.IncreaseLevel(max(log.Level(), zap.DPanicLevel)))
+	}
+	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log)
 	return cfg
 }
 

@@ -86,14 +86,17 @@ type uplink struct {
 	// was sent. Most breaks are not the leader's death, and a dead one refuses
 	// at once.
 	first string
-	// suspect is a leader that could not be reached since then.
+	// suspect is a leader that has since failed to serve. A standby that hears
+	// of it waits for another.
 	suspect  string
 	patience time.Duration
 	// warned is set once the log says that there is no server.
 	warned bool
+	// brokeEarly is set if the last session did not settle.
+	brokeEarly bool
 }
 
-// round tries each known address, and reports whether a session settled.
+// round tries each known address, and reports whether the next round may start at once.
 func (u *uplink) round(ctx context.Context) bool {
 	queue, leader := u.candidates()
 	for redirects := 0; len(queue) > 0 && ctx.Err() == nil; {
@@ -106,8 +109,21 @@ func (u *uplink) round(ctx context.Context) bool {
 		if !redirected && ctx.Err() == nil {
 			u.failed(address, err)
 		}
+		if lasted > 0 && len(u.replicas) > 0 {
+			leader = u.replicas[0]
+		}
+		// A leader that redirects is handing over, which its standby may not know yet.
+		if leader != "" && (redirected || lasted == 0) {
+			u.suspect = leader
+		}
+		leader = ""
+		// One early break is no reason to wait, but two in a row are.
+		again := lasted > 0 && lasted < settled && u.brokeEarly
+		if lasted > 0 {
+			u.brokeEarly = lasted < settled
+		}
 		switch {
-		case lasted >= settled:
+		case lasted > 0 && !again:
 			if u.first = address; redirected {
 				u.first, u.replicas = redirect.Address, inFront(redirect.Address, u.replicas)
 			}
@@ -116,11 +132,6 @@ func (u *uplink) round(ctx context.Context) bool {
 			redirects++
 			queue = inFront(redirect.Address, queue)
 			leader = redirect.Address
-		default:
-			if leader != "" {
-				u.suspect = leader
-			}
-			leader = ""
 		}
 	}
 	return false

@@ -1,0 +1,135 @@
+package leader
+
+import (
+	"context"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/election"
+	"github.com/ration-limiter/ration/internal/store"
+	"github.com/ration-limiter/ration/internal/stream"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// driver gives one term's ledger its clock, and lets nothing reach it unless
+// the term is trusted.
+type driver struct {
+	term     *election.Term
+	ledger   *allocator.Ledger
+	store    *store.Store
+	governor *governor
+	// rules are the ones that the term began with.
+	rules *rules.Set
+	began time.Time
+	due   chan struct{}
+
+	// gate is read-locked by whatever can spend, so that nothing does after stop.
+	gate    sync.RWMutex
+	stopped bool
+	streams sync.WaitGroup
+}
+
+func (d *driver) now() time.Duration { return time.Since(d.began) }
+
+// clock is a stream.Clock.
+func (d *driver) clock() (time.Duration, bool) {
+	now := d.now()
+	return now, d.term.Trusted(d.began.Add(now))
+}
+
+// act calls f unless the driver has stopped or the term is not trusted.
+func (d *driver) act(f func(now time.Duration) error) error {
+	d.gate.RLock()
+	defer d.gate.RUnlock()
+	now, trusted := d.clock()
+	if d.stopped || !trusted {
+		return stream.ErrStopped
+	}
+	return f(now)
+}
+
+func (d *driver) stop() {
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	d.stopped = true
+}
+
+func (d *driver) serve(s *stream.Stream, halt <-chan struct{}) error {
+	if err := d.act(func(time.Duration) error { d.streams.Add(1); return nil }); err != nil {
+		return err
+	}
+	defer d.streams.Done()
+	return s.Serve(halt, d, d.clock)
+}
+
+// Join implements allocator.Server. Like Report, it reads the clock again,
+// since it may have waited.
+func (d *driver) Join(_ time.Duration, hello allocator.Hello, notify func()) (link *allocator.Link, err error) {
+	err = d.act(func(now time.Duration) error {
+		link, err = d.ledger.Join(now, hello, notify)
+		return err
+	})
+	return link, err
+}
+
+// Report implements allocator.Server.
+func (d *driver) Report(_ time.Duration, link *allocator.Link, report *allocator.Report) error {
+	busy := d.governor.busy()
+	if busy {
+		d.governor.takeTurn()
+		defer d.governor.endTurn()
+	}
+	return d.act(func(now time.Duration) error {
+		d.governor.admit(link, report, now, busy)
+		return d.ledger.Report(now, link, report)
+	})
+}
+
+func (d *driver) tick(ctx context.Context) {
+	for timer := time.NewTimer(0); ; {
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+			return
+		}
+		timer.Reset(d.ledger.Interval())
+		d.ledger.Tick(d.now(), time.Now())
+		d.ledger.SetInterval(d.governor.measure(d.ledger.Agents()))
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (d *driver) wake(ctx context.Context) {
+	timer := time.NewTimer(0)
+	for {
+		select {
+		case <-timer.C:
+			if d.act(func(now time.Duration) error { d.ledger.Wake(now); return nil }) != nil {
+				timer.Reset(allocator.DefaultInterval)
+				continue
+			}
+		case <-d.due:
+		case <-ctx.Done():
+			return
+		}
+		timer.Reset(d.ledger.Due() - d.now())
+	}
+}
+
+func (d *driver) followRules(sets iter.Seq[*rules.Set]) {
+	inForce := d.rules
+	for set := range sets {
+		if set != inForce {
+			inForce = set
+			d.ledger.SetRules(d.now(), set)
+		}
+	}
+}
