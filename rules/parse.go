@@ -10,8 +10,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxMistakes is how many faulty rules Parse reports before it gives up.
-const maxMistakes = 20
+const (
+	// maxMistakes is how many faulty rules Parse reports before it gives up.
+	maxMistakes = 20
+	// maxItems bounds the YAML tree, whose every node takes some 200 bytes.
+	maxItems = 2_000_000
+)
 
 // Parse reads a rules file, in YAML or JSON. It reports the first mistake of
 // each faulty rule as an *Error with its line, joined with errors.Join.
@@ -55,6 +59,13 @@ func Parse(data []byte) (*Set, error) {
 func readDocument(data []byte) (*yaml.Node, error) {
 	if len(data) > MaxBytes {
 		return nil, mistake("", "the file is larger than %d MiB", MaxBytes>>20)
+	}
+	items := 0
+	for _, opener := range []string{"\n", ",", "[", "{", "- "} {
+		items += bytes.Count(data, []byte(opener))
+	}
+	if items > maxItems {
+		return nil, mistake("", "the file has more than %d lines and items", maxItems)
 	}
 	var root *yaml.Node
 	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
