@@ -39,9 +39,8 @@ const (
 	// The daemon holds no reservation or permit with this id.
 	Reason_REASON_EXPIRED Reason = 6
 	// The daemon is at one of its own limits.
-	Reason_REASON_OVERLOADED      Reason = 7
-	Reason_REASON_UNAUTHENTICATED Reason = 8
-	Reason_REASON_FORBIDDEN       Reason = 9
+	Reason_REASON_OVERLOADED Reason = 7
+	Reason_REASON_FORBIDDEN  Reason = 8
 )
 
 // Enum value maps for Reason.
@@ -55,20 +54,18 @@ var (
 		5: "REASON_SETTLED",
 		6: "REASON_EXPIRED",
 		7: "REASON_OVERLOADED",
-		8: "REASON_UNAUTHENTICATED",
-		9: "REASON_FORBIDDEN",
+		8: "REASON_FORBIDDEN",
 	}
 	Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED":     0,
-		"REASON_INVALID":         1,
-		"REASON_UNKNOWN_RULE":    2,
-		"REASON_NEVER_FITS":      3,
-		"REASON_NOT_READY":       4,
-		"REASON_SETTLED":         5,
-		"REASON_EXPIRED":         6,
-		"REASON_OVERLOADED":      7,
-		"REASON_UNAUTHENTICATED": 8,
-		"REASON_FORBIDDEN":       9,
+		"REASON_UNSPECIFIED":  0,
+		"REASON_INVALID":      1,
+		"REASON_UNKNOWN_RULE": 2,
+		"REASON_NEVER_FITS":   3,
+		"REASON_NOT_READY":    4,
+		"REASON_SETTLED":      5,
+		"REASON_EXPIRED":      6,
+		"REASON_OVERLOADED":   7,
+		"REASON_FORBIDDEN":    8,
 	}
 )
 
@@ -913,10 +910,14 @@ type Limit struct {
 	// The most that can be spent or held at once.
 	Burst int64 `protobuf:"varint,2,opt,name=burst,proto3" json:"burst,omitempty"`
 	// A bucket or a strict limit allows tokens in every period_us microseconds.
-	Tokens        int64 `protobuf:"varint,3,opt,name=tokens,proto3" json:"tokens,omitempty"`
-	PeriodUs      int64 `protobuf:"varint,4,opt,name=period_us,json=periodUs,proto3" json:"period_us,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Tokens   int64 `protobuf:"varint,3,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	PeriodUs int64 `protobuf:"varint,4,opt,name=period_us,json=periodUs,proto3" json:"period_us,omitempty"`
+	// When a quota turns: each "hour", "day", "week" or "month" of timezone.
+	Calendar        string `protobuf:"bytes,5,opt,name=calendar,proto3" json:"calendar,omitempty"`
+	Timezone        string `protobuf:"bytes,6,opt,name=timezone,proto3" json:"timezone,omitempty"`
+	TargetLatencyUs int64  `protobuf:"varint,7,opt,name=target_latency_us,json=targetLatencyUs,proto3" json:"target_latency_us,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Limit) Reset() {
@@ -973,6 +974,27 @@ func (x *Limit) GetTokens() int64 {
 func (x *Limit) GetPeriodUs() int64 {
 	if x != nil {
 		return x.PeriodUs
+	}
+	return 0
+}
+
+func (x *Limit) GetCalendar() string {
+	if x != nil {
+		return x.Calendar
+	}
+	return ""
+}
+
+func (x *Limit) GetTimezone() string {
+	if x != nil {
+		return x.Timezone
+	}
+	return ""
+}
+
+func (x *Limit) GetTargetLatencyUs() int64 {
+	if x != nil {
+		return x.TargetLatencyUs
 	}
 	return 0
 }
@@ -1473,12 +1495,15 @@ const file_ration_daemon_v1_daemon_proto_rawDesc = "" +
 	"\bshadowed\x18\x06 \x01(\bR\bshadowed\x12\x0e\n" +
 	"\x02id\x18\a \x01(\tR\x02id\x12\x15\n" +
 	"\x06ttl_ms\x18\b \x01(\x03R\x05ttlMs\"\x06\n" +
-	"\x04Done\"f\n" +
+	"\x04Done\"\xca\x01\n" +
 	"\x05Limit\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05burst\x18\x02 \x01(\x03R\x05burst\x12\x16\n" +
 	"\x06tokens\x18\x03 \x01(\x03R\x06tokens\x12\x1b\n" +
-	"\tperiod_us\x18\x04 \x01(\x03R\bperiodUs\"U\n" +
+	"\tperiod_us\x18\x04 \x01(\x03R\bperiodUs\x12\x1a\n" +
+	"\bcalendar\x18\x05 \x01(\tR\bcalendar\x12\x1a\n" +
+	"\btimezone\x18\x06 \x01(\tR\btimezone\x12*\n" +
+	"\x11target_latency_us\x18\a \x01(\x03R\x0ftargetLatencyUs\"U\n" +
 	"\aFailure\x120\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x18.ration.daemon.v1.ReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"<\n" +
@@ -1504,7 +1529,7 @@ const file_ration_daemon_v1_daemon_proto_rawDesc = "" +
 	"\x03tag\x18\x01 \x01(\x04R\x03tag\x126\n" +
 	"\bdecision\x18\x02 \x01(\v2\x1a.ration.daemon.v1.DecisionR\bdecision\x12-\n" +
 	"\x05limit\x18\x03 \x01(\v2\x17.ration.daemon.v1.LimitR\x05limit\x123\n" +
-	"\afailure\x18\x04 \x01(\v2\x19.ration.daemon.v1.FailureR\afailure*\xeb\x01\n" +
+	"\afailure\x18\x04 \x01(\v2\x19.ration.daemon.v1.FailureR\afailure*\xcf\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x17\n" +
@@ -1513,9 +1538,8 @@ const file_ration_daemon_v1_daemon_proto_rawDesc = "" +
 	"\x10REASON_NOT_READY\x10\x04\x12\x12\n" +
 	"\x0eREASON_SETTLED\x10\x05\x12\x12\n" +
 	"\x0eREASON_EXPIRED\x10\x06\x12\x15\n" +
-	"\x11REASON_OVERLOADED\x10\a\x12\x1a\n" +
-	"\x16REASON_UNAUTHENTICATED\x10\b\x12\x14\n" +
-	"\x10REASON_FORBIDDEN\x10\t2\xcf\x06\n" +
+	"\x11REASON_OVERLOADED\x10\a\x12\x14\n" +
+	"\x10REASON_FORBIDDEN\x10\b2\xcf\x06\n" +
 	"\rDaemonService\x12C\n" +
 	"\x05Check\x12\x1e.ration.daemon.v1.CheckRequest\x1a\x1a.ration.daemon.v1.Decision\x12A\n" +
 	"\x04Wait\x12\x1d.ration.daemon.v1.WaitRequest\x1a\x1a.ration.daemon.v1.Decision\x12G\n" +

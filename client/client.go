@@ -1,0 +1,119 @@
+// Package client calls the host's daemon, for programs that want no buckets in
+// their own memory. It has the verbs, types and errors of package agent; each
+// call costs a round trip, which concurrent calls share.
+//
+// The client connects and reconnects by itself. After the daemon is lost, calls
+// wait for it for 250 ms; from then on the [Outage] policy answers at once.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration/internal/access/credential"
+	"github.com/ration-limiter/ration/internal/daemonapi"
+	"github.com/ration-limiter/ration/internal/dial"
+	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
+)
+
+// DefaultAddress is where a daemon listens unless told otherwise.
+const DefaultAddress = "127.0.0.1:7410"
+
+// The errors that the client adds to those of package agent.
+var (
+	// ErrUnavailable means that the daemon cannot be reached. It is also an
+	// [agent.ErrNotReady].
+	ErrUnavailable = fmt.Errorf("%w: the daemon cannot be reached", agent.ErrNotReady)
+	// ErrExpired means that the daemon no longer has the reservation. Its
+	// estimate stands.
+	ErrExpired = daemonapi.ErrExpired
+	// ErrOverloaded means that the daemon or the client is at one of its limits.
+	ErrOverloaded = daemonapi.ErrOverloaded
+	// ErrForbidden means that the token is missing, unknown or not for this rule.
+	ErrForbidden = daemonapi.ErrForbidden
+)
+
+// Client is a connection to a daemon. It is safe for concurrent use.
+type Client struct {
+	link   *link
+	outage Outage
+
+	mu      sync.Mutex
+	permits map[*heldPermit]struct{}
+}
+
+// Connect returns a client of the daemon at "host:port" or "unix:///path". An
+// empty address means RATION_ADDRESS, or else [DefaultAddress]. Connect does not
+// wait for the daemon, and ctx does not bound the client's life.
+func Connect(ctx context.Context, address string, options ...Option) (*Client, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	config := settings{security: credential.FromEnvironment(), log: zap.NewNop(), timeout: DefaultTimeout}
+	for _, option := range options {
+		option(&config)
+	}
+	if config.timeout <= 0 {
+		return nil, fmt.Errorf("%w: the timeout must be positive, not %v", agent.ErrInvalid, config.timeout)
+	}
+	addresses, err := dial.Addresses(address, DefaultAddress)
+	if err != nil {
+		return nil, err
+	}
+	secured, err := config.security.DialOptions()
+	if err != nil {
+		return nil, err
+	}
+	return &Client{link: startLink(addresses, secured, config), outage: config.outage, permits: map[*heldPermit]struct{}{}}, nil
+}
+
+// Close releases the client's permits and disconnects. Calls then fail with
+// [agent.ErrClosed].
+func (c *Client) Close() error {
+	var releases sync.WaitGroup
+	c.mu.Lock()
+	for permit := range c.permits {
+		releases.Go(permit.release)
+	}
+	c.mu.Unlock()
+	releases.Wait()
+	c.link.close()
+	return nil
+}
+
+// Limiter returns the named rule's verbs. It is cheap, and asks nothing.
+func (c *Client) Limiter(rule string) *Limiter { return &Limiter{client: c, rule: rule} }
+
+// AllowAll charges every check or none, and names the rule that refused.
+func (c *Client) AllowAll(ctx context.Context, checks ...agent.Check) (agent.Decision, error) {
+	if len(checks) == 0 || len(checks) > agent.MaxChecks {
+		return agent.Decision{}, fmt.Errorf("%w: give 1 to %d checks, not %d", agent.ErrInvalid, agent.MaxChecks, len(checks))
+	}
+	all := make([]*daemonv1.Check, len(checks))
+	for i, check := range checks {
+		if err := sendable(check.Rule, check.Key); err != nil {
+			return agent.Decision{}, err
+		}
+		all[i] = &daemonv1.Check{Rule: check.Rule, Key: check.Key, Cost: &check.Cost}
+	}
+	answer, err := c.link.call(ctx, &daemonv1.Call{Verb: &daemonv1.Call_Check{Check: &daemonv1.CheckRequest{All: all}}})
+	return c.decide(checks[0].Rule, answer.GetDecision(), err)
+}
+
+// decide applies the outage policy where the daemon could not decide.
+func (c *Client) decide(rule string, decision *daemonv1.Decision, err error) (agent.Decision, error) {
+	switch {
+	case err == nil:
+		return daemonapi.FromDecision(decision), nil
+	case c.outage == Fail || !errors.Is(err, agent.ErrNotReady):
+		return agent.Decision{}, err
+	case c.outage == Allow:
+		return agent.Decision{Allowed: true, Outage: true, Rule: rule}, nil
+	}
+	return agent.Decision{Outage: true, Rule: rule, RetryAfter: maxReconnectWait}, nil
+}

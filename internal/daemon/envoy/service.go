@@ -1,0 +1,179 @@
+// Package envoy serves Envoy's RateLimitService from an agent.
+package envoy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+
+	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration/internal/daemonapi"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// maxAnswerTime is the most of a caller's time that is kept for answering. Of
+// Envoy's default 20 ms a quarter is kept.
+const maxAnswerTime = 50 * time.Millisecond
+
+// Options are the operator's choices.
+type Options struct {
+	// ChargeRefused charges a descriptor's own hits_addend even when the request
+	// is refused, for costs that Envoy reports after the response.
+	ChargeRefused bool
+}
+
+// Service implements envoy.service.ratelimit.v3.RateLimitService.
+type Service struct {
+	ratelimitv3.UnimplementedRateLimitServiceServer
+	agent   *agent.Agent
+	options Options
+	late    atomic.Uint64
+}
+
+// New returns a service that decides with a.
+func New(a *agent.Agent, options Options) *Service { return &Service{agent: a, options: options} }
+
+// Late counts the requests whose deadline came before the leader's answer.
+func (s *Service) Late() uint64 { return s.late.Load() }
+
+// ShouldRateLimit charges all of a request's descriptors, or none.
+func (s *Service) ShouldRateLimit(ctx context.Context, request *ratelimitv3.RateLimitRequest) (*ratelimitv3.RateLimitResponse, error) {
+	set := s.agent.Rules()
+	if set == nil {
+		// Envoy's failure_mode_deny decides.
+		return nil, daemonapi.WithStatus(agent.ErrNotReady)
+	}
+	hits, response, err := match(ctx, set, request)
+	if err == nil && len(hits) > 0 {
+		err = s.decideInTime(ctx, hits)
+	}
+	if err != nil {
+		return nil, daemonapi.WithStatus(err)
+	}
+	for _, h := range hits {
+		if h.refused() {
+			response.OverallCode = ratelimitv3.RateLimitResponse_OVER_LIMIT
+		}
+	}
+	return response, nil
+}
+
+func (s *Service) decideInTime(ctx context.Context, hits []hit) error {
+	// Refunds and late charges report what has happened, in time or not.
+	unhurried := context.WithoutCancel(ctx)
+	if deadline, bounded := ctx.Deadline(); bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/4, maxAnswerTime)))
+		defer cancel()
+	}
+	for _, h := range hits {
+		if h.refund > 0 {
+			if err := s.agent.Limiter(h.Rule).Refund(unhurried, h.Key, h.refund); err != nil {
+				return err
+			}
+		}
+	}
+	err := s.decide(ctx, hits)
+	late := errors.Is(err, context.DeadlineExceeded)
+	if late {
+		s.late.Add(1)
+		decideAsOutage(hits)
+	} else if err != nil {
+		return err
+	}
+	return s.chargeUnspent(unhurried, hits, late)
+}
+
+func (s *Service) decide(ctx context.Context, hits []hit) error {
+	checks := make([]agent.Check, 0, len(hits))
+	for _, h := range hits {
+		switch {
+		case h.neverFits():
+			h.refuse(0)
+		case h.Cost > 0:
+			checks = append(checks, h.Check)
+		case h.refund == 0:
+			// A look is over the limit when there is nothing left.
+			if err := s.look(ctx, h, 1); err != nil {
+				return err
+			}
+		}
+	}
+	if len(checks) == 0 || slices.ContainsFunc(hits, hit.refused) {
+		return nil
+	}
+	if len(checks) > agent.MaxChecks {
+		return fmt.Errorf("%w: %d descriptors match a limit, and at most %d may", agent.ErrInvalid, len(checks), agent.MaxChecks)
+	}
+	decision, err := s.agent.AllowAll(ctx, checks...)
+	if err == nil {
+		s.explain(ctx, hits, decision, len(checks) == 1)
+	}
+	return err
+}
+
+// explain turns the one decision into a status for each descriptor.
+func (s *Service) explain(ctx context.Context, hits []hit, decision agent.Decision, alone bool) {
+	for _, h := range hits {
+		switch {
+		case h.Cost == 0 || h.neverFits():
+		case alone:
+			h.status.LimitRemaining = saturate(decision.Remaining)
+		case decision.Allowed:
+			_ = s.look(ctx, h, 0) // the decision stands without the detail
+		default:
+			_ = s.look(ctx, h, h.Cost)
+		}
+	}
+	if decision.Allowed {
+		return
+	}
+	// A token may have come since the refusal, so that no look shows its cause.
+	spends := func(h hit) bool { return h.Cost > 0 && (alone || h.Rule == decision.Rule) && !h.rule.Shadow }
+	cause := slices.IndexFunc(hits, func(h hit) bool { return spends(h) && h.refused() })
+	if cause < 0 {
+		cause = max(slices.IndexFunc(hits, spends), 0)
+	}
+	hits[cause].refuse(decision.RetryAfter)
+}
+
+// look fills in a descriptor's status, which is a refusal below need.
+func (s *Service) look(ctx context.Context, h hit, need int64) error {
+	level, err := s.agent.Limiter(h.Rule).Peek(ctx, h.Key)
+	if err != nil {
+		return err
+	}
+	h.status.LimitRemaining = saturate(level.Remaining)
+	admitsAll := level.Outage && h.rule.OnOutage == rules.Allow
+	if need > 0 && !level.Allowed || need > max(level.Remaining, 1) && !admitsAll {
+		h.refuse(level.RetryAfter)
+	}
+	return nil
+}
+
+func decideAsOutage(hits []hit) {
+	for _, h := range hits {
+		if h.neverFits() || h.refund == 0 && h.rule.OnOutage == rules.Deny {
+			h.refuse(0)
+		}
+	}
+}
+
+// chargeUnspent makes debt of costs that were incurred without being spent.
+func (s *Service) chargeUnspent(ctx context.Context, hits []hit, late bool) error {
+	refused := slices.ContainsFunc(hits, hit.refused)
+	for _, h := range hits {
+		admittedBlind := late && !refused && h.rule.OnOutage == rules.Local
+		if h.Cost > 0 && (admittedBlind || refused && h.ownCost && s.options.ChargeRefused) {
+			if err := s.agent.Limiter(h.Rule).Charge(ctx, h.Key, h.Cost); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

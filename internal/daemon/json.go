@@ -1,0 +1,72 @@
+package daemon
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/ration-limiter/ration/agent"
+)
+
+// maxBodyBytes fits the longest "all" with every byte of its keys escaped.
+const maxBodyBytes = 128 << 10
+
+var (
+	buffers         = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+	jsonContentType = []string{"application/json"}
+	strictJSON      = json.RejectUnknownMembers(true)
+	byteOrderMark   = []byte("\uFEFF")
+)
+
+// readJSON ignores the content type, since curl's default is a form's.
+func readJSON[Request any](w http.ResponseWriter, r *http.Request, request *Request) error {
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	buffer.Reset()
+	if _, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
+		return fmt.Errorf("%w: reading the body: %w", agent.ErrInvalid, err)
+	}
+	if err := json.Unmarshal(bytes.TrimPrefix(buffer.Bytes(), byteOrderMark), request, strictJSON); err != nil {
+		return invalid(explainJSON(err))
+	}
+	return nil
+}
+
+// explainJSON names the mistake in the caller's terms and not in Go's.
+func explainJSON(err error) string {
+	mistake, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return "the body is not valid JSON: " + err.Error()
+	}
+	field := mistake.JSONPointer.LastToken()
+	switch {
+	case errors.Is(err, json.ErrUnknownName):
+		return fmt.Sprintf("unknown field %.80q", field)
+	case field == "" || mistake.GoType == nil:
+		return "the body must be a JSON object"
+	}
+	wanted := map[reflect.Kind]string{reflect.String: "a string", reflect.Int64: "a whole number", reflect.Slice: "a list"}[mistake.GoType.Kind()]
+	if wanted == "" {
+		return "each check must be a JSON object"
+	}
+	return fmt.Sprintf("%q must be %s", field, wanted)
+}
+
+func writeBody[Body any](w http.ResponseWriter, status int, body *Body, options ...json.Options) {
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	buffer.Reset()
+	if err := json.MarshalWrite(buffer, body, options...); err != nil {
+		writeError(w, err)
+		return
+	}
+	buffer.WriteByte('\n')
+	w.Header()["Content-Type"] = jsonContentType
+	w.WriteHeader(status)
+	_, _ = w.Write(buffer.Bytes()) // the caller may have gone
+}

@@ -1,0 +1,46 @@
+package daemon
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration/internal/access"
+	"github.com/ration-limiter/ration/internal/daemonapi"
+)
+
+var anyone = access.Identity{Role: access.Use}
+
+func TestRenewingPutsOffExpiry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table, released := newHolds(10), make(chan time.Time, 1)
+		permit := agent.NewPermit(agent.Decision{Allowed: true}, func() { released <- time.Now() })
+		id, start := table.add(&hold{rule: "pool", permit: permit, ttl: time.Minute}), time.Now()
+		for _, ttl := range []time.Duration{0, time.Hour, 0} {
+			time.Sleep(59 * time.Second)
+			require.NoError(t, table.renew(anyone, id, ttl))
+		}
+		assert.Equal(t, 3*59*time.Second+time.Hour, (<-released).Sub(start))
+	})
+}
+
+func TestAForgottenSettleStillCountsOnce(t *testing.T) {
+	table, settles := newHolds(10), 0
+	settleOne := func() string {
+		reservation := agent.NewReservation(agent.Decision{Allowed: true}, func(int64) error { settles++; return nil })
+		id := table.add(&hold{rule: "api", reservation: reservation, ttl: time.Hour})
+		require.NoError(t, table.settle(anyone, id, 1))
+		return id
+	}
+	oldest := settleOne()
+	for range rememberedSettles {
+		settleOne()
+	}
+	require.ErrorIs(t, table.settle(anyone, oldest, 1), daemonapi.ErrExpired)
+	assert.Equal(t, rememberedSettles+1, settles)
+	assert.Len(t, table.settled, rememberedSettles)
+}

@@ -1,0 +1,147 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration/internal/access"
+	"github.com/ration-limiter/ration/internal/daemonapi"
+	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// service is the one implementation of every verb. gRPC calls it directly, and
+// the HTTP and batch doors call the same methods.
+type service struct {
+	daemonv1.UnimplementedDaemonServiceServer
+	agent    *agent.Agent
+	guard    *access.Guard
+	holds    *holds
+	limiters limiters
+	// stopping ends when the daemon stops, and with it every wait and stream.
+	stopping context.Context
+
+	maxWaiters int64
+	waiters    atomic.Int64
+	unchecked  atomic.Uint64
+}
+
+func (s *service) Check(ctx context.Context, request *daemonv1.CheckRequest) (*daemonv1.Decision, error) {
+	if request.All != nil {
+		return s.checkAll(ctx, request)
+	}
+	limiter, err := s.limiter(ctx, request.GetRule())
+	if err != nil {
+		return nil, err
+	}
+	decision, err := limiter.AllowN(ctx, request.GetKey(), costOrOne(request.Cost))
+	return decided(request.GetRule(), decision, err)
+}
+
+func (s *service) checkAll(ctx context.Context, request *daemonv1.CheckRequest) (*daemonv1.Decision, error) {
+	if request.GetRule() != "" || request.GetKey() != "" || request.Cost != nil {
+		return nil, invalid(`give "all", or "rule", "key" and "cost", but not both`)
+	}
+	if count := len(request.GetAll()); count == 0 || count > agent.MaxChecks {
+		return nil, invalid(fmt.Sprintf(`"all" takes 1 to %d checks, not %d`, agent.MaxChecks, count))
+	}
+	checks := make([]agent.Check, len(request.GetAll()))
+	for i, check := range request.GetAll() {
+		// This also rejects a JSON null, which leaves check nil.
+		if err := mayUse(ctx, check.GetRule()); err != nil {
+			return nil, err
+		}
+		checks[i] = agent.Check{Rule: check.GetRule(), Key: check.GetKey(), Cost: costOrOne(check.Cost)}
+	}
+	decision, err := s.agent.AllowAll(ctx, checks...)
+	return decided("", decision, err)
+}
+
+func (s *service) Refund(ctx context.Context, request *daemonv1.AmountRequest) (*daemonv1.Done, error) {
+	limiter, err := s.limiter(ctx, request.GetRule())
+	if err != nil {
+		return nil, err
+	}
+	return done(limiter.Refund(ctx, request.GetKey(), costOrOne(request.Cost)))
+}
+
+func (s *service) Charge(ctx context.Context, request *daemonv1.AmountRequest) (*daemonv1.Done, error) {
+	limiter, err := s.limiter(ctx, request.GetRule())
+	if err != nil {
+		return nil, err
+	}
+	return done(limiter.Charge(ctx, request.GetKey(), costOrOne(request.Cost)))
+}
+
+func (s *service) Pause(ctx context.Context, request *daemonv1.PauseRequest) (*daemonv1.Done, error) {
+	limiter, err := s.limiter(ctx, request.GetRule())
+	if err != nil {
+		return nil, err
+	}
+	if request.DurationMs == nil || request.GetDurationMs() < 0 {
+		return nil, invalid(`"duration_ms" is required, and cannot be negative`)
+	}
+	return done(limiter.Pause(ctx, request.GetKey(), daemonapi.Duration(request.GetDurationMs())))
+}
+
+func (s *service) Describe(ctx context.Context, request *daemonv1.DescribeRequest) (*daemonv1.Limit, error) {
+	limiter, err := s.limiter(ctx, request.GetRule())
+	if err != nil {
+		return nil, err
+	}
+	limit, err := limiter.Limit(request.GetKey())
+	if err != nil {
+		return nil, daemonapi.WithStatus(err)
+	}
+	return daemonapi.Limit(limit), nil
+}
+
+func (s *service) limiter(ctx context.Context, rule string) (*agent.Limiter, error) {
+	if err := mayUse(ctx, rule); err != nil {
+		return nil, err
+	}
+	return s.limiters.get(s.agent, rule), nil
+}
+
+// mayUse comes before any look-up, so that a confined token learns nothing of
+// other rules, not even which exist.
+func mayUse(ctx context.Context, rule string) error {
+	switch {
+	case rule == "":
+		return invalid(`"rule" is required`)
+	case len(rule) > rules.MaxKeyBytes:
+		return invalid(`"rule" is too long to be a rule's name`)
+	case !access.From(ctx).Sees(rule):
+		return daemonapi.WithStatus(fmt.Errorf("%w: the token does not cover rule %q", daemonapi.ErrForbidden, rule))
+	}
+	return nil
+}
+
+func costOrOne(cost *int64) int64 {
+	if cost == nil {
+		return 1
+	}
+	return *cost
+}
+
+func invalid(why string) error {
+	return daemonapi.WithStatus(fmt.Errorf("%w: %s", agent.ErrInvalid, why))
+}
+
+func decided(rule string, decision agent.Decision, err error) (*daemonv1.Decision, error) {
+	if err != nil {
+		return nil, daemonapi.WithStatus(err)
+	}
+	decision.Rule = cmp.Or(decision.Rule, rule)
+	return daemonapi.Decision(decision), nil
+}
+
+func done(err error) (*daemonv1.Done, error) {
+	if err != nil {
+		return nil, daemonapi.WithStatus(err)
+	}
+	return &daemonv1.Done{}, nil
+}
