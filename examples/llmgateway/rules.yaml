@@ -1,0 +1,3 @@
+rules:
+  - {name: llm-tokens, limit: 1000/min}
+  - {name: llm-calls, concurrency: 4}

@@ -1,0 +1,2 @@
+rules:
+  - {name: visitors, limit: 5/min}

@@ -1,0 +1,2 @@
+rules:
+  - {name: vendor, limit: 10/s, strict: true}
