@@ -116,7 +116,7 @@ func (d *decoder) answer(data []byte) (answer allocator.Answer) {
 		case 1:
 			answer.ID = c.uint
 		case 2:
-			answer.Verdict = allocator.Verdict(min(c.uint, uint64(allocator.Undecided)))
+			answer.Verdict = allocator.Verdict(c.uint)
 		case 3:
 			answer.Outage = c.bool()
 		case 4:

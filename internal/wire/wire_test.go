@@ -19,7 +19,7 @@ import (
 func fill(v reflect.Value, random *rand.Rand) {
 	switch {
 	case v.Type() == reflect.TypeFor[allocator.Verdict]():
-		v.SetUint(random.Uint64N(3))
+		v.SetUint(random.Uint64N(uint64(len(rationv1.Verdict_name))))
 	case v.CanInt():
 		v.SetInt(int64(random.Uint64()) >> random.IntN(64))
 	case v.CanUint():

@@ -34,6 +34,7 @@ const (
 	Verdict_VERDICT_REFUSED   Verdict = 0
 	Verdict_VERDICT_ADMITTED  Verdict = 1
 	Verdict_VERDICT_UNDECIDED Verdict = 2
+	Verdict_VERDICT_QUEUED    Verdict = 3
 )
 
 // Enum value maps for Verdict.
@@ -42,11 +43,13 @@ var (
 		0: "VERDICT_REFUSED",
 		1: "VERDICT_ADMITTED",
 		2: "VERDICT_UNDECIDED",
+		3: "VERDICT_QUEUED",
 	}
 	Verdict_value = map[string]int32{
 		"VERDICT_REFUSED":   0,
 		"VERDICT_ADMITTED":  1,
 		"VERDICT_UNDECIDED": 2,
+		"VERDICT_QUEUED":    3,
 	}
 )
 
@@ -1686,11 +1689,12 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x05Level\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12&\n" +
 	"\x05state\x18\x02 \x01(\v2\x10.ration.v1.StateR\x05state\x12\x18\n" +
-	"\acounted\x18\x03 \x01(\x12R\acounted*K\n" +
+	"\acounted\x18\x03 \x01(\x12R\acounted*_\n" +
 	"\aVerdict\x12\x13\n" +
 	"\x0fVERDICT_REFUSED\x10\x00\x12\x14\n" +
 	"\x10VERDICT_ADMITTED\x10\x01\x12\x15\n" +
-	"\x11VERDICT_UNDECIDED\x10\x022J\n" +
+	"\x11VERDICT_UNDECIDED\x10\x02\x12\x12\n" +
+	"\x0eVERDICT_QUEUED\x10\x032J\n" +
 	"\x06Ration\x12@\n" +
 	"\aConnect\x12\x17.ration.v1.AgentMessage\x1a\x18.ration.v1.ServerMessage(\x010\x01B;Z9github.com/ration-limiter/ration/proto/ration/v1;rationv1b\x06proto3"
 
