@@ -1,0 +1,55 @@
+package leader
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ration-limiter/ration/allocator"
+)
+
+func TestTheIntervalFollowsAgentsAndTheWaitForATurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := &governor{turns: make(chan struct{}, 1)}
+		require.Equal(t, allocator.DefaultInterval, g.measure(1000))
+		require.Equal(t, 500*time.Millisecond, g.measure(5000))
+		require.False(t, g.busy())
+
+		g.takeTurn()
+		time.AfterFunc(400*time.Millisecond, g.endTurn)
+		require.Equal(t, 400*time.Millisecond, g.measure(1))
+		require.True(t, g.busy())
+
+		for range 10 {
+			g.measure(1)
+		}
+		require.Equal(t, allocator.DefaultInterval, g.measure(1))
+		require.False(t, g.busy())
+	})
+}
+
+func TestOnlyABusyLeaderShedsAndOnlyStaleImpatientAsks(t *testing.T) {
+	const now = time.Minute
+	for _, c := range []struct {
+		busy bool
+		age  time.Duration
+		shed bool
+	}{{false, time.Second, false}, {true, staleAsk / 2, false}, {true, time.Second, true}} {
+		link, err := allocator.New(now, time.Now(), allocator.Config{Term: 1}).Join(now, allocator.Hello{ID: 1}, func() {})
+		require.NoError(t, err)
+		report := allocator.Report{Clock: now - c.age, Usages: make([]allocator.Usage, 1), Asks: []allocator.Ask{{ID: 1}, {ID: 2, Patience: time.Hour}}}
+		newGovernor().admit(link, &report, now, c.busy)
+
+		update, _ := link.Drain(now)
+		require.Len(t, report.Usages, 1)
+		if c.shed {
+			require.Equal(t, []allocator.Ask{{ID: 2, Patience: time.Hour}}, report.Asks)
+			require.Equal(t, []allocator.Answer{{ID: 1, Verdict: allocator.Undecided, Block: shedBlock}}, update.Answers)
+		} else {
+			require.Len(t, report.Asks, 2)
+			require.Empty(t, update.Answers)
+		}
+	}
+}
