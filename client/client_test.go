@@ -33,6 +33,7 @@ rules:
   - {name: pool, concurrency: 1}
   - {name: tuned, concurrency: 9, target_latency: 50ms}
   - {name: plan, quota: 100/month, timezone: Europe/Berlin}
+  - {name: trial, limit: 0/s, shadow: true}
   - {name: free, limit: unlimited}
   - {name: huge, limit: 1000000000/s}
 `
@@ -124,6 +125,13 @@ func TestRateVerbs(t *testing.T) {
 	decision, err = api.Allow(ctx, "")
 	require.NoError(t, err)
 	assert.False(t, decision.Allowed)
+}
+
+func TestAShadowedDecisionSaysSo(t *testing.T) {
+	decision, err := start(t).Limiter("trial").Allow(t.Context(), "")
+	require.NoError(t, err)
+	assert.True(t, decision.Allowed)
+	assert.True(t, decision.Shadowed)
 }
 
 func TestLimitsArriveUnchanged(t *testing.T) {

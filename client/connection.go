@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/daemonapi"
 	"github.com/ration-limiter/ration/internal/dial"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
@@ -31,6 +32,21 @@ var (
 	errSilent  = fmt.Errorf("%w: it does not answer", ErrUnavailable)
 )
 
+// request is a call, or else a single check, which travels more cheaply.
+type request struct {
+	call  *daemonv1.Call
+	check agent.Check
+}
+
+// reply is an answer, or else a single check's decision without its rule.
+type reply struct {
+	answer   *daemonv1.Answer
+	decision agent.Decision
+	lost     bool
+}
+
+var replyChannels = sync.Pool{New: func() any { return make(chan reply, 1) }}
+
 // connection is one stream of batches. Calls queue while a batch is being sent,
 // so batches grow with the load and a lone call is not delayed.
 type connection struct {
@@ -46,9 +62,11 @@ type connection struct {
 
 	mu      sync.Mutex
 	lastTag uint64
-	queue   []*daemonv1.Call
+	queue   []*daemonv1.BatchRequest
+	// lastSize is the size of the last batch; the next is likely as large.
+	lastSize int
 	// pending is nil once the connection has ended.
-	pending map[uint64]chan *daemonv1.Answer
+	pending map[uint64]chan reply
 }
 
 // connect returns once the daemon has accepted the stream.
@@ -62,7 +80,7 @@ func connect(ctx context.Context, address string, secured []grpc.DialOption, tim
 	}
 	c := &connection{
 		conn: conn, daemon: daemonv1.NewDaemonServiceClient(conn), timeout: timeout,
-		wake: make(chan struct{}, 1), pending: map[uint64]chan *daemonv1.Answer{},
+		wake: make(chan struct{}, 1), pending: map[uint64]chan reply{},
 	}
 	c.ctx, c.abandon = context.WithCancelCause(ctx)
 	c.silence = time.AfterFunc(timeout, func() { c.abandon(errSilent) })
@@ -86,7 +104,7 @@ func (c *connection) run() error {
 		if err != nil {
 			return c.end(err)
 		}
-		c.deliver(response.GetAnswers())
+		c.deliver(response)
 	}
 }
 
@@ -98,29 +116,35 @@ func (c *connection) end(err error) error {
 	defer c.mu.Unlock()
 	c.silence.Stop()
 	for _, answered := range c.pending {
-		close(answered)
+		answered <- reply{lost: true}
 	}
 	c.pending = nil
 	return context.Cause(c.ctx)
 }
 
-func (c *connection) call(ctx context.Context, call *daemonv1.Call) (*daemonv1.Answer, error) {
-	answered := make(chan *daemonv1.Answer, 1)
-	if err := c.enqueue(call, answered); err != nil {
-		return nil, err
+func (c *connection) exchange(ctx context.Context, r request) (reply, error) {
+	answered := replyChannels.Get().(chan reply)
+	if err := c.enqueue(r, answered); err != nil {
+		return reply{}, err
 	}
-	select {
-	case answer, ok := <-answered:
-		if !ok {
-			return nil, errLost
+	var got reply
+	if done := ctx.Done(); done == nil {
+		got = <-answered // much cheaper than a select
+	} else {
+		select {
+		case got = <-answered:
+		case <-done:
+			return reply{}, ctx.Err()
 		}
-		return answer, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
+	replyChannels.Put(answered)
+	if got.lost {
+		return reply{}, errLost
+	}
+	return got, nil
 }
 
-func (c *connection) enqueue(call *daemonv1.Call, answered chan *daemonv1.Answer) error {
+func (c *connection) enqueue(r request, answered chan reply) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -132,12 +156,34 @@ func (c *connection) enqueue(call *daemonv1.Call, answered chan *daemonv1.Answer
 		c.silence.Reset(c.timeout)
 	}
 	c.lastTag++
-	call.Tag = c.lastTag
-	c.pending[call.Tag] = answered
-	if c.queue = append(c.queue, call); len(c.queue) == 1 {
-		c.wake <- struct{}{} // has room: the sender takes it before it empties the queue
+	c.pending[c.lastTag] = answered
+	if batch := c.openBatch(); r.call != nil {
+		batch.Calls = append(batch.Calls, &daemonv1.Call{Tag: c.lastTag, Verb: r.call.GetVerb()})
+	} else {
+		checks := batch.GetChecks()
+		checks.Tags, checks.Costs = append(checks.Tags, c.lastTag), append(checks.Costs, r.check.Cost)
+		checks.Rules, checks.Keys = append(checks.Rules, r.check.Rule), append(checks.Keys, r.check.Key)
 	}
 	return nil
+}
+
+// openBatch returns a queued batch that has room.
+func (c *connection) openBatch() *daemonv1.BatchRequest {
+	if len(c.queue) == 0 {
+		c.wake <- struct{}{} // has room: the sender takes it before it empties the queue
+	} else if last := c.queue[len(c.queue)-1]; size(last) < callsPerBatch {
+		return last
+	}
+	n := c.lastSize
+	batch := &daemonv1.BatchRequest{Checks: &daemonv1.Checks{
+		Tags: make([]uint64, 0, n), Rules: make([]string, 0, n), Keys: make([]string, 0, n), Costs: make([]int64, 0, n),
+	}}
+	c.queue = append(c.queue, batch)
+	return batch
+}
+
+func size(batch *daemonv1.BatchRequest) int {
+	return len(batch.GetCalls()) + len(batch.GetChecks().GetTags())
 }
 
 func (c *connection) send() {
@@ -150,29 +196,37 @@ func (c *connection) send() {
 		// Callers that the last answers woke are about to call again.
 		runtime.Gosched()
 		c.mu.Lock()
-		calls := c.queue
-		c.queue = make([]*daemonv1.Call, 0, min(len(calls), callsPerBatch))
+		batches := c.queue
+		c.queue, c.lastSize = nil, size(batches[0])
 		c.mu.Unlock()
-		for batch := range slices.Chunk(calls, callsPerBatch) {
-			if c.stream.Send(&daemonv1.BatchRequest{Calls: batch}) != nil {
+		for _, batch := range batches {
+			if c.stream.Send(batch) != nil {
 				return // Recv says why
 			}
 		}
 	}
 }
 
-func (c *connection) deliver(answers []*daemonv1.Answer) {
+func (c *connection) deliver(response *daemonv1.BatchResponse) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, answer := range answers {
-		if answered, owed := c.pending[answer.GetTag()]; owed {
-			delete(c.pending, answer.GetTag())
-			answered <- answer
-		}
+	for _, answer := range response.GetAnswers() {
+		c.hand(answer.GetTag(), reply{answer: answer})
+	}
+	d := response.GetDecisions()
+	for i := range min(len(d.GetTags()), len(d.GetAllowed()), len(d.GetRemaining()), len(d.GetRetryAfterMs())) {
+		c.hand(d.Tags[i], reply{decision: agent.Decision{Allowed: d.Allowed[i], Remaining: d.Remaining[i], RetryAfter: daemonapi.Duration(d.RetryAfterMs[i])}})
 	}
 	if len(c.pending) == 0 {
 		c.silence.Stop()
 	} else {
 		c.silence.Reset(c.timeout)
+	}
+}
+
+func (c *connection) hand(tag uint64, got reply) {
+	if answered, owed := c.pending[tag]; owed {
+		delete(c.pending, tag)
+		answered <- got
 	}
 }

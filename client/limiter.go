@@ -45,12 +45,15 @@ func (l *Limiter) Peek(ctx context.Context, key string) (agent.Decision, error) 
 
 // AllowN spends n if it fits now.
 func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (agent.Decision, error) {
-	request := &daemonv1.CheckRequest{Rule: l.rule, Key: key}
-	if n != 1 {
-		request.Cost = new(n)
+	if err := sendable(l.rule, key); err != nil {
+		return agent.Decision{}, err
 	}
-	answer, err := l.call(ctx, key, &daemonv1.Call{Verb: &daemonv1.Call_Check{Check: request}})
-	return l.client.decide(l.rule, answer.GetDecision(), err)
+	got, err := l.client.link.exchange(ctx, request{check: agent.Check{Rule: l.rule, Key: key, Cost: n}})
+	if err != nil || got.answer != nil {
+		return l.client.decide(l.rule, got.answer.GetDecision(), err)
+	}
+	got.decision.Rule = l.rule
+	return got.decision, nil
 }
 
 // Wait is WaitN with a cost of 1.
@@ -59,9 +62,9 @@ func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(c
 // WaitN spends n as soon as it fits. A call that cannot be served before ctx's
 // deadline, or within a day, gets an [*agent.ShedError].
 func (l *Limiter) WaitN(ctx context.Context, key string, n int64) error {
-	request := &daemonv1.WaitRequest{Rule: l.rule, Key: key, Cost: &n, TimeoutMs: daemonapi.MaxDuration.Milliseconds()}
+	asked := &daemonv1.WaitRequest{Rule: l.rule, Key: key, Cost: &n, TimeoutMs: daemonapi.MaxDuration.Milliseconds()}
 	_, err := l.wait(ctx, key, func(daemon daemonv1.DaemonServiceClient) (*daemonv1.Decision, error) {
-		return daemon.Wait(ctx, request)
+		return daemon.Wait(ctx, asked)
 	})
 	return err
 }
@@ -121,9 +124,9 @@ func (l *Limiter) TryAcquire(ctx context.Context, key string) (*agent.Permit, er
 
 // Acquire waits for a permit. The client renews it until it is released.
 func (l *Limiter) Acquire(ctx context.Context, key string) (*agent.Permit, error) {
-	request := &daemonv1.AcquireRequest{Rule: l.rule, Key: key, TimeoutMs: daemonapi.MaxDuration.Milliseconds()}
+	asked := &daemonv1.AcquireRequest{Rule: l.rule, Key: key, TimeoutMs: daemonapi.MaxDuration.Milliseconds()}
 	granted, err := l.wait(ctx, key, func(daemon daemonv1.DaemonServiceClient) (*daemonv1.Decision, error) {
-		return daemon.Acquire(ctx, request)
+		return daemon.Acquire(ctx, asked)
 	})
 	if err != nil {
 		return nil, err

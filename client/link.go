@@ -127,28 +127,32 @@ func (l *link) await(ctx context.Context, lost *connection, patient bool) (*conn
 	}
 }
 
-// call sends a call on the stream. One that is lost with its connection is sent
-// once more, unless counting it twice would matter: a decision that is charged
-// twice errs on the safe side.
 func (l *link) call(ctx context.Context, call *daemonv1.Call) (*daemonv1.Answer, error) {
+	got, err := l.exchange(ctx, request{call: call})
+	return got.answer, err
+}
+
+// exchange sends a request on the stream. One that is lost with its connection
+// is sent once more, unless counting it twice would matter: a decision that is
+// charged twice errs on the safe side.
+func (l *link) exchange(ctx context.Context, r request) (reply, error) {
 	var lost *connection
 	for {
 		current, err := l.await(ctx, lost, false)
 		if err != nil {
-			return nil, err
+			return reply{}, err
 		}
-		answer, err := current.call(ctx, call)
+		got, err := current.exchange(ctx, r)
 		switch {
-		case err == nil && answer.GetFailure() != nil:
-			return nil, daemonapi.FromFailure(answer.GetFailure())
+		case err == nil && got.answer.GetFailure() != nil:
+			return reply{}, daemonapi.FromFailure(got.answer.GetFailure())
+		case err == nil:
+			return got, nil
 		case errors.Is(err, errNotSent):
-		case !errors.Is(err, errLost):
-			return answer, err
-		case lost != nil || call.GetRefund() != nil || call.GetCharge() != nil:
-			return nil, err
+		case !errors.Is(err, errLost), lost != nil, r.call.GetRefund() != nil, r.call.GetCharge() != nil:
+			return reply{}, err
 		}
-		// The old connection's sender may still be reading the message.
-		lost, call = current, &daemonv1.Call{Verb: call.GetVerb()}
+		lost = current
 	}
 }
 

@@ -31,7 +31,7 @@ type flags struct {
 }
 
 type upstreamFlags struct {
-	Leader     string `default:"127.0.0.1:7400" help:"The leader's replicas, as HOST:PORT,..."`
+	Leader     string `default:"127.0.0.1:7400" help:"The leader's replicas: HOST:PORT, with commas between."`
 	CAFile     string `name:"ca-file" placeholder:"FILE" help:"CA that verifies the leader. Turns TLS on."`
 	CertFile   string `placeholder:"FILE" help:"Client certificate, for a leader that asks for one."`
 	KeyFile    string `placeholder:"FILE" help:"Key of that certificate."`

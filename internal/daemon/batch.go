@@ -11,14 +11,19 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 
-// maxUnanswered bounds the calls of one stream that are read but not yet
-// answered. Beyond it the stream is not read, so its client slows only itself.
-const maxUnanswered = 4 * daemonapi.MaxBatch
+const (
+	// maxUnanswered bounds the calls of one stream that are read but not yet
+	// answered. Beyond it the stream is not read, so its client slows only itself.
+	maxUnanswered = 4 * daemonapi.MaxBatch
+	// answersPerResponse keeps the wordiest failures under gRPC's 4 MiB.
+	answersPerResponse = 256
+)
 
 // batchStream is one client's stream of batches.
 type batchStream struct {
@@ -28,8 +33,9 @@ type batchStream struct {
 	// flush wakes the sender.
 	flush chan struct{}
 
-	mu      sync.Mutex
-	answers []*daemonv1.Answer
+	mu        sync.Mutex
+	answers   []*daemonv1.Answer
+	decisions *daemonv1.Decisions
 }
 
 func (s *service) Batch(stream daemonv1.DaemonService_BatchServer) error {
@@ -37,7 +43,7 @@ func (s *service) Batch(stream daemonv1.DaemonService_BatchServer) error {
 	if err := stream.Send(&daemonv1.BatchResponse{}); err != nil {
 		return err
 	}
-	b := &batchStream{service: s, stream: stream, unanswered: semaphore.NewWeighted(maxUnanswered), flush: make(chan struct{}, 1)}
+	b := &batchStream{service: s, stream: stream, unanswered: semaphore.NewWeighted(maxUnanswered), flush: make(chan struct{}, 1), decisions: &daemonv1.Decisions{}}
 	ended := make(chan error, 1)
 	go func() { ended <- b.receive() }()
 	for {
@@ -64,40 +70,66 @@ func (b *batchStream) receive() error {
 		} else if err != nil {
 			return err
 		}
-		calls := request.GetCalls()
-		if len(calls) > daemonapi.MaxBatch {
-			return invalid(fmt.Sprintf("a batch holds at most %d calls, not %d", daemonapi.MaxBatch, len(calls)))
+		size, err := sizeOf(request)
+		if err != nil {
+			return err
 		}
 		// A stream can outlive its token.
 		caller, err := b.service.guard.Authenticate(ctx, access.Use)
 		if err != nil {
 			return err
 		}
-		if err := b.unanswered.Acquire(ctx, int64(len(calls))); err != nil {
+		if err := b.unanswered.Acquire(ctx, size); err != nil {
 			return err
 		}
-		go (&batch{Context: access.With(ctx, caller), stream: b, calls: calls}).work()
+		go (&batch{Context: access.With(ctx, caller), stream: b, request: request, size: size}).work()
 	}
 }
 
-func (b *batchStream) add(answer *daemonv1.Answer) {
+func sizeOf(request *daemonv1.BatchRequest) (int64, error) {
+	checks := request.GetChecks()
+	count := len(checks.GetTags())
+	if len(checks.GetRules()) != count || len(checks.GetKeys()) != count || len(checks.GetCosts()) != count {
+		return 0, invalid("the columns of checks differ in length")
+	}
+	if count += len(request.GetCalls()); count > daemonapi.MaxBatch {
+		return 0, invalid(fmt.Sprintf("a batch holds at most %d calls, not %d", daemonapi.MaxBatch, count))
+	}
+	return int64(count), nil
+}
+
+func (b *batchStream) addAnswer(answer *daemonv1.Answer) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.answers = append(b.answers, answer)
 }
 
+func (b *batchStream) addDecision(tag uint64, decision agent.Decision) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	d := b.decisions
+	d.Tags, d.Allowed = append(d.Tags, tag), append(d.Allowed, decision.Allowed)
+	d.Remaining, d.RetryAfterMs = append(d.Remaining, decision.Remaining), append(d.RetryAfterMs, daemonapi.Millis(decision.RetryAfter))
+}
+
 func (b *batchStream) send() error {
 	b.mu.Lock()
-	answers := b.answers
-	b.answers = make([]*daemonv1.Answer, 0, len(answers))
+	answers, decisions := b.answers, b.decisions
+	count := len(decisions.GetTags()) // the next batch is likely as large
+	b.answers, b.decisions = nil, &daemonv1.Decisions{
+		Tags: make([]uint64, 0, count), Allowed: make([]bool, 0, count), Remaining: make([]int64, 0, count), RetryAfterMs: make([]int64, 0, count),
+	}
 	b.mu.Unlock()
-	defer b.unanswered.Release(int64(len(answers)))
-	for chunk := range slices.Chunk(answers, daemonapi.MaxBatch) {
+	defer b.unanswered.Release(int64(count + len(answers)))
+	for chunk := range slices.Chunk(answers, answersPerResponse) {
 		if err := b.stream.Send(&daemonv1.BatchResponse{Answers: chunk}); err != nil {
 			return err
 		}
 	}
-	return nil
+	if count == 0 {
+		return nil
+	}
+	return b.stream.Send(&daemonv1.BatchResponse{Decisions: decisions})
 }
 
 // batch is one message's calls, and also their context. Calls that are decided
@@ -106,13 +138,14 @@ func (b *batchStream) send() error {
 // it then move to a new goroutine, so that their asks travel together.
 type batch struct {
 	context.Context
-	stream *batchStream
-	calls  []*daemonv1.Call
-	taken  atomic.Int64
+	stream  *batchStream
+	request *daemonv1.BatchRequest
+	size    int64
+	taken   atomic.Int64
 }
 
 func (b *batch) Done() <-chan struct{} {
-	if b.taken.Load() < int64(len(b.calls)) {
+	if b.taken.Load() < b.size {
 		go b.work()
 	} else {
 		b.flush()
@@ -121,10 +154,28 @@ func (b *batch) Done() <-chan struct{} {
 }
 
 func (b *batch) work() {
-	for i := b.taken.Add(1) - 1; i < int64(len(b.calls)); i = b.taken.Add(1) - 1 {
-		b.stream.add(b.stream.service.answer(b, b.calls[i]))
+	calls := b.request.GetCalls()
+	for i := b.taken.Add(1) - 1; i < b.size; i = b.taken.Add(1) - 1 {
+		if row := int(i) - len(calls); row >= 0 {
+			b.check(b.request.GetChecks(), row)
+		} else {
+			b.stream.addAnswer(b.stream.service.answer(b, calls[i]))
+		}
 	}
 	b.flush()
+}
+
+func (b *batch) check(checks *daemonv1.Checks, row int) {
+	tag := checks.GetTags()[row]
+	decision, err := b.stream.service.allow(b, agent.Check{Rule: checks.GetRules()[row], Key: checks.GetKeys()[row], Cost: checks.GetCosts()[row]})
+	switch {
+	case err != nil:
+		b.stream.addAnswer(&daemonv1.Answer{Tag: tag, Failure: daemonapi.Failure(err)})
+	case decision.Outage || decision.Shadowed:
+		b.stream.addAnswer(&daemonv1.Answer{Tag: tag, Decision: daemonapi.Decision(decision)})
+	default:
+		b.stream.addDecision(tag, decision)
+	}
 }
 
 func (b *batch) flush() {

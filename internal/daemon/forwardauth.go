@@ -39,12 +39,7 @@ func (s *service) forwardAuth(w http.ResponseWriter, r *http.Request) {
 		writeError(w, err)
 		return
 	}
-	limiter, err := s.limiter(r.Context(), check.Rule)
-	if err != nil {
-		writeError(w, err)
-		return
-	}
-	decision, err := limiter.AllowN(r.Context(), check.Key, check.Cost)
+	decision, err := s.allow(r.Context(), check.Check)
 	switch {
 	case err == nil && decision.Allowed:
 		return
@@ -57,7 +52,7 @@ func (s *service) forwardAuth(w http.ResponseWriter, r *http.Request) {
 		writeError(w, err)
 		return
 	}
-	if limit, err := limiter.Limit(check.Key); err == nil {
+	if limit, err := s.limiters.get(s.agent, check.Rule).Limit(check.Key); err == nil {
 		edge.SetPolicy(w.Header(), check.Rule, limit)
 	}
 	http.Error(w, http.StatusText(http.StatusTooManyRequests), check.refusalStatus)

@@ -53,12 +53,17 @@ func checkCall(tag uint64, rule string) *daemonv1.Call {
 	return &daemonv1.Call{Tag: tag, Verb: &daemonv1.Call_Check{Check: &daemonv1.CheckRequest{Rule: rule}}}
 }
 
-// runBatch sends one batch, closes the stream, and returns every answer in order.
 func runBatch(t *testing.T, d door, calls ...*daemonv1.Call) ([]*daemonv1.Answer, error) {
+	t.Helper()
+	return runRequest(t, d, &daemonv1.BatchRequest{Calls: calls})
+}
+
+// runRequest sends one batch, closes the stream, and returns every answer in order.
+func runRequest(t *testing.T, d door, request *daemonv1.BatchRequest) ([]*daemonv1.Answer, error) {
 	t.Helper()
 	stream, err := daemonv1.NewDaemonServiceClient(d.Dial(t)).Batch(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, stream.Send(&daemonv1.BatchRequest{Calls: calls}))
+	require.NoError(t, stream.Send(request))
 	require.NoError(t, stream.CloseSend())
 	var answers []*daemonv1.Answer
 	for {
@@ -90,6 +95,11 @@ func TestACallThatBlocksDoesNotHoldUpItsBatch(t *testing.T) {
 	require.Len(t, answers, 2)
 	assert.EqualValues(t, 2, answers[0].GetTag())
 	assert.Equal(t, daemonv1.Reason_REASON_NOT_READY, answers[1].GetFailure().GetReason())
+}
+
+func TestRaggedColumnsAreRejected(t *testing.T) {
+	_, err := runRequest(t, start(t, daemon.Config{}), &daemonv1.BatchRequest{Checks: &daemonv1.Checks{Tags: []uint64{1}, Rules: []string{"api"}}})
+	assert.Equal(t, codes.InvalidArgument, status.Code(err))
 }
 
 func TestBatchesAreBounded(t *testing.T) {

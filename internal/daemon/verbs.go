@@ -33,12 +33,16 @@ func (s *service) Check(ctx context.Context, request *daemonv1.CheckRequest) (*d
 	if request.All != nil {
 		return s.checkAll(ctx, request)
 	}
-	limiter, err := s.limiter(ctx, request.GetRule())
-	if err != nil {
-		return nil, err
-	}
-	decision, err := limiter.AllowN(ctx, request.GetKey(), costOrOne(request.Cost))
+	decision, err := s.allow(ctx, agent.Check{Rule: request.GetRule(), Key: request.GetKey(), Cost: costOrOne(request.Cost)})
 	return decided(request.GetRule(), decision, err)
+}
+
+func (s *service) allow(ctx context.Context, check agent.Check) (agent.Decision, error) {
+	limiter, err := s.limiter(ctx, check.Rule)
+	if err != nil {
+		return agent.Decision{}, err
+	}
+	return limiter.AllowN(ctx, check.Key, check.Cost)
 }
 
 func (s *service) checkAll(ctx context.Context, request *daemonv1.CheckRequest) (*daemonv1.Decision, error) {

@@ -1054,6 +1054,7 @@ func (x *Failure) GetMessage() string {
 type BatchRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Calls         []*Call                `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
+	Checks        *Checks                `protobuf:"bytes,2,opt,name=checks,proto3" json:"checks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1095,6 +1096,83 @@ func (x *BatchRequest) GetCalls() []*Call {
 	return nil
 }
 
+func (x *BatchRequest) GetChecks() *Checks {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+// Checks holds single checks as columns of equal length, which cost half as
+// much to carry as a Call for each.
+type Checks struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tags          []uint64               `protobuf:"varint,1,rep,packed,name=tags,proto3" json:"tags,omitempty"`
+	Rules         []string               `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
+	Keys          []string               `protobuf:"bytes,3,rep,name=keys,proto3" json:"keys,omitempty"`
+	Costs         []int64                `protobuf:"varint,4,rep,packed,name=costs,proto3" json:"costs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checks) Reset() {
+	*x = Checks{}
+	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checks) ProtoMessage() {}
+
+func (x *Checks) ProtoReflect() protoreflect.Message {
+	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checks.ProtoReflect.Descriptor instead.
+func (*Checks) Descriptor() ([]byte, []int) {
+	return file_ration_daemon_v1_daemon_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Checks) GetTags() []uint64 {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Checks) GetRules() []string {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *Checks) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Checks) GetCosts() []int64 {
+	if x != nil {
+		return x.Costs
+	}
+	return nil
+}
+
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The caller's choice, repeated in the answer.
@@ -1118,7 +1196,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[16]
+	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1208,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[16]
+	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1221,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_ration_daemon_v1_daemon_proto_rawDescGZIP(), []int{16}
+	return file_ration_daemon_v1_daemon_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Call) GetTag() uint64 {
@@ -1318,13 +1396,14 @@ func (*Call_Describe) isCall_Verb() {}
 type BatchResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Answers       []*Answer              `protobuf:"bytes,1,rep,name=answers,proto3" json:"answers,omitempty"`
+	Decisions     *Decisions             `protobuf:"bytes,2,opt,name=decisions,proto3" json:"decisions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BatchResponse) Reset() {
 	*x = BatchResponse{}
-	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[17]
+	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1415,7 @@ func (x *BatchResponse) String() string {
 func (*BatchResponse) ProtoMessage() {}
 
 func (x *BatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[17]
+	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,12 +1428,89 @@ func (x *BatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchResponse.ProtoReflect.Descriptor instead.
 func (*BatchResponse) Descriptor() ([]byte, []int) {
-	return file_ration_daemon_v1_daemon_proto_rawDescGZIP(), []int{17}
+	return file_ration_daemon_v1_daemon_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *BatchResponse) GetAnswers() []*Answer {
 	if x != nil {
 		return x.Answers
+	}
+	return nil
+}
+
+func (x *BatchResponse) GetDecisions() *Decisions {
+	if x != nil {
+		return x.Decisions
+	}
+	return nil
+}
+
+// Decisions answers Checks in the same way. A check that fails, is shadowed or
+// meets an outage gets an Answer instead.
+type Decisions struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tags          []uint64               `protobuf:"varint,1,rep,packed,name=tags,proto3" json:"tags,omitempty"`
+	Allowed       []bool                 `protobuf:"varint,2,rep,packed,name=allowed,proto3" json:"allowed,omitempty"`
+	Remaining     []int64                `protobuf:"varint,3,rep,packed,name=remaining,proto3" json:"remaining,omitempty"`
+	RetryAfterMs  []int64                `protobuf:"varint,4,rep,packed,name=retry_after_ms,json=retryAfterMs,proto3" json:"retry_after_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Decisions) Reset() {
+	*x = Decisions{}
+	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Decisions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Decisions) ProtoMessage() {}
+
+func (x *Decisions) ProtoReflect() protoreflect.Message {
+	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Decisions.ProtoReflect.Descriptor instead.
+func (*Decisions) Descriptor() ([]byte, []int) {
+	return file_ration_daemon_v1_daemon_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Decisions) GetTags() []uint64 {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Decisions) GetAllowed() []bool {
+	if x != nil {
+		return x.Allowed
+	}
+	return nil
+}
+
+func (x *Decisions) GetRemaining() []int64 {
+	if x != nil {
+		return x.Remaining
+	}
+	return nil
+}
+
+func (x *Decisions) GetRetryAfterMs() []int64 {
+	if x != nil {
+		return x.RetryAfterMs
 	}
 	return nil
 }
@@ -1372,7 +1528,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[18]
+	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1540,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[18]
+	mi := &file_ration_daemon_v1_daemon_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1553,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_ration_daemon_v1_daemon_proto_rawDescGZIP(), []int{18}
+	return file_ration_daemon_v1_daemon_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Answer) GetTag() uint64 {
@@ -1506,9 +1662,15 @@ const file_ration_daemon_v1_daemon_proto_rawDesc = "" +
 	"\x11target_latency_us\x18\a \x01(\x03R\x0ftargetLatencyUs\"U\n" +
 	"\aFailure\x120\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x18.ration.daemon.v1.ReasonR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"<\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"n\n" +
 	"\fBatchRequest\x12,\n" +
-	"\x05calls\x18\x01 \x03(\v2\x16.ration.daemon.v1.CallR\x05calls\"\xf4\x04\n" +
+	"\x05calls\x18\x01 \x03(\v2\x16.ration.daemon.v1.CallR\x05calls\x120\n" +
+	"\x06checks\x18\x02 \x01(\v2\x18.ration.daemon.v1.ChecksR\x06checks\"\\\n" +
+	"\x06Checks\x12\x12\n" +
+	"\x04tags\x18\x01 \x03(\x04R\x04tags\x12\x14\n" +
+	"\x05rules\x18\x02 \x03(\tR\x05rules\x12\x12\n" +
+	"\x04keys\x18\x03 \x03(\tR\x04keys\x12\x14\n" +
+	"\x05costs\x18\x04 \x03(\x03R\x05costs\"\xf4\x04\n" +
 	"\x04Call\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\x04R\x03tag\x126\n" +
 	"\x05check\x18\x02 \x01(\v2\x1e.ration.daemon.v1.CheckRequestH\x00R\x05check\x12<\n" +
@@ -1522,9 +1684,15 @@ const file_ration_daemon_v1_daemon_proto_rawDesc = "" +
 	"\arelease\x18\n" +
 	" \x01(\v2 .ration.daemon.v1.ReleaseRequestH\x00R\arelease\x12?\n" +
 	"\bdescribe\x18\v \x01(\v2!.ration.daemon.v1.DescribeRequestH\x00R\bdescribeB\x06\n" +
-	"\x04verb\"C\n" +
+	"\x04verb\"~\n" +
 	"\rBatchResponse\x122\n" +
-	"\aanswers\x18\x01 \x03(\v2\x18.ration.daemon.v1.AnswerR\aanswers\"\xb6\x01\n" +
+	"\aanswers\x18\x01 \x03(\v2\x18.ration.daemon.v1.AnswerR\aanswers\x129\n" +
+	"\tdecisions\x18\x02 \x01(\v2\x1b.ration.daemon.v1.DecisionsR\tdecisions\"}\n" +
+	"\tDecisions\x12\x12\n" +
+	"\x04tags\x18\x01 \x03(\x04R\x04tags\x12\x18\n" +
+	"\aallowed\x18\x02 \x03(\bR\aallowed\x12\x1c\n" +
+	"\tremaining\x18\x03 \x03(\x03R\tremaining\x12$\n" +
+	"\x0eretry_after_ms\x18\x04 \x03(\x03R\fretryAfterMs\"\xb6\x01\n" +
 	"\x06Answer\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\x04R\x03tag\x126\n" +
 	"\bdecision\x18\x02 \x01(\v2\x1a.ration.daemon.v1.DecisionR\bdecision\x12-\n" +
@@ -1567,7 +1735,7 @@ func file_ration_daemon_v1_daemon_proto_rawDescGZIP() []byte {
 }
 
 var file_ration_daemon_v1_daemon_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ration_daemon_v1_daemon_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_ration_daemon_v1_daemon_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_ration_daemon_v1_daemon_proto_goTypes = []any{
 	(Reason)(0),             // 0: ration.daemon.v1.Reason
 	(*CheckRequest)(nil),    // 1: ration.daemon.v1.CheckRequest
@@ -1586,57 +1754,61 @@ var file_ration_daemon_v1_daemon_proto_goTypes = []any{
 	(*Limit)(nil),           // 14: ration.daemon.v1.Limit
 	(*Failure)(nil),         // 15: ration.daemon.v1.Failure
 	(*BatchRequest)(nil),    // 16: ration.daemon.v1.BatchRequest
-	(*Call)(nil),            // 17: ration.daemon.v1.Call
-	(*BatchResponse)(nil),   // 18: ration.daemon.v1.BatchResponse
-	(*Answer)(nil),          // 19: ration.daemon.v1.Answer
+	(*Checks)(nil),          // 17: ration.daemon.v1.Checks
+	(*Call)(nil),            // 18: ration.daemon.v1.Call
+	(*BatchResponse)(nil),   // 19: ration.daemon.v1.BatchResponse
+	(*Decisions)(nil),       // 20: ration.daemon.v1.Decisions
+	(*Answer)(nil),          // 21: ration.daemon.v1.Answer
 }
 var file_ration_daemon_v1_daemon_proto_depIdxs = []int32{
 	2,  // 0: ration.daemon.v1.CheckRequest.all:type_name -> ration.daemon.v1.Check
 	0,  // 1: ration.daemon.v1.Failure.reason:type_name -> ration.daemon.v1.Reason
-	17, // 2: ration.daemon.v1.BatchRequest.calls:type_name -> ration.daemon.v1.Call
-	1,  // 3: ration.daemon.v1.Call.check:type_name -> ration.daemon.v1.CheckRequest
-	4,  // 4: ration.daemon.v1.Call.reserve:type_name -> ration.daemon.v1.ReserveRequest
-	5,  // 5: ration.daemon.v1.Call.settle:type_name -> ration.daemon.v1.SettleRequest
-	6,  // 6: ration.daemon.v1.Call.refund:type_name -> ration.daemon.v1.AmountRequest
-	6,  // 7: ration.daemon.v1.Call.charge:type_name -> ration.daemon.v1.AmountRequest
-	7,  // 8: ration.daemon.v1.Call.pause:type_name -> ration.daemon.v1.PauseRequest
-	8,  // 9: ration.daemon.v1.Call.acquire:type_name -> ration.daemon.v1.AcquireRequest
-	9,  // 10: ration.daemon.v1.Call.renew:type_name -> ration.daemon.v1.RenewRequest
-	10, // 11: ration.daemon.v1.Call.release:type_name -> ration.daemon.v1.ReleaseRequest
-	11, // 12: ration.daemon.v1.Call.describe:type_name -> ration.daemon.v1.DescribeRequest
-	19, // 13: ration.daemon.v1.BatchResponse.answers:type_name -> ration.daemon.v1.Answer
-	12, // 14: ration.daemon.v1.Answer.decision:type_name -> ration.daemon.v1.Decision
-	14, // 15: ration.daemon.v1.Answer.limit:type_name -> ration.daemon.v1.Limit
-	15, // 16: ration.daemon.v1.Answer.failure:type_name -> ration.daemon.v1.Failure
-	1,  // 17: ration.daemon.v1.DaemonService.Check:input_type -> ration.daemon.v1.CheckRequest
-	3,  // 18: ration.daemon.v1.DaemonService.Wait:input_type -> ration.daemon.v1.WaitRequest
-	4,  // 19: ration.daemon.v1.DaemonService.Reserve:input_type -> ration.daemon.v1.ReserveRequest
-	5,  // 20: ration.daemon.v1.DaemonService.Settle:input_type -> ration.daemon.v1.SettleRequest
-	6,  // 21: ration.daemon.v1.DaemonService.Refund:input_type -> ration.daemon.v1.AmountRequest
-	6,  // 22: ration.daemon.v1.DaemonService.Charge:input_type -> ration.daemon.v1.AmountRequest
-	7,  // 23: ration.daemon.v1.DaemonService.Pause:input_type -> ration.daemon.v1.PauseRequest
-	8,  // 24: ration.daemon.v1.DaemonService.Acquire:input_type -> ration.daemon.v1.AcquireRequest
-	9,  // 25: ration.daemon.v1.DaemonService.Renew:input_type -> ration.daemon.v1.RenewRequest
-	10, // 26: ration.daemon.v1.DaemonService.Release:input_type -> ration.daemon.v1.ReleaseRequest
-	11, // 27: ration.daemon.v1.DaemonService.Describe:input_type -> ration.daemon.v1.DescribeRequest
-	16, // 28: ration.daemon.v1.DaemonService.Batch:input_type -> ration.daemon.v1.BatchRequest
-	12, // 29: ration.daemon.v1.DaemonService.Check:output_type -> ration.daemon.v1.Decision
-	12, // 30: ration.daemon.v1.DaemonService.Wait:output_type -> ration.daemon.v1.Decision
-	12, // 31: ration.daemon.v1.DaemonService.Reserve:output_type -> ration.daemon.v1.Decision
-	13, // 32: ration.daemon.v1.DaemonService.Settle:output_type -> ration.daemon.v1.Done
-	13, // 33: ration.daemon.v1.DaemonService.Refund:output_type -> ration.daemon.v1.Done
-	13, // 34: ration.daemon.v1.DaemonService.Charge:output_type -> ration.daemon.v1.Done
-	13, // 35: ration.daemon.v1.DaemonService.Pause:output_type -> ration.daemon.v1.Done
-	12, // 36: ration.daemon.v1.DaemonService.Acquire:output_type -> ration.daemon.v1.Decision
-	13, // 37: ration.daemon.v1.DaemonService.Renew:output_type -> ration.daemon.v1.Done
-	13, // 38: ration.daemon.v1.DaemonService.Release:output_type -> ration.daemon.v1.Done
-	14, // 39: ration.daemon.v1.DaemonService.Describe:output_type -> ration.daemon.v1.Limit
-	18, // 40: ration.daemon.v1.DaemonService.Batch:output_type -> ration.daemon.v1.BatchResponse
-	29, // [29:41] is the sub-list for method output_type
-	17, // [17:29] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	18, // 2: ration.daemon.v1.BatchRequest.calls:type_name -> ration.daemon.v1.Call
+	17, // 3: ration.daemon.v1.BatchRequest.checks:type_name -> ration.daemon.v1.Checks
+	1,  // 4: ration.daemon.v1.Call.check:type_name -> ration.daemon.v1.CheckRequest
+	4,  // 5: ration.daemon.v1.Call.reserve:type_name -> ration.daemon.v1.ReserveRequest
+	5,  // 6: ration.daemon.v1.Call.settle:type_name -> ration.daemon.v1.SettleRequest
+	6,  // 7: ration.daemon.v1.Call.refund:type_name -> ration.daemon.v1.AmountRequest
+	6,  // 8: ration.daemon.v1.Call.charge:type_name -> ration.daemon.v1.AmountRequest
+	7,  // 9: ration.daemon.v1.Call.pause:type_name -> ration.daemon.v1.PauseRequest
+	8,  // 10: ration.daemon.v1.Call.acquire:type_name -> ration.daemon.v1.AcquireRequest
+	9,  // 11: ration.daemon.v1.Call.renew:type_name -> ration.daemon.v1.RenewRequest
+	10, // 12: ration.daemon.v1.Call.release:type_name -> ration.daemon.v1.ReleaseRequest
+	11, // 13: ration.daemon.v1.Call.describe:type_name -> ration.daemon.v1.DescribeRequest
+	21, // 14: ration.daemon.v1.BatchResponse.answers:type_name -> ration.daemon.v1.Answer
+	20, // 15: ration.daemon.v1.BatchResponse.decisions:type_name -> ration.daemon.v1.Decisions
+	12, // 16: ration.daemon.v1.Answer.decision:type_name -> ration.daemon.v1.Decision
+	14, // 17: ration.daemon.v1.Answer.limit:type_name -> ration.daemon.v1.Limit
+	15, // 18: ration.daemon.v1.Answer.failure:type_name -> ration.daemon.v1.Failure
+	1,  // 19: ration.daemon.v1.DaemonService.Check:input_type -> ration.daemon.v1.CheckRequest
+	3,  // 20: ration.daemon.v1.DaemonService.Wait:input_type -> ration.daemon.v1.WaitRequest
+	4,  // 21: ration.daemon.v1.DaemonService.Reserve:input_type -> ration.daemon.v1.ReserveRequest
+	5,  // 22: ration.daemon.v1.DaemonService.Settle:input_type -> ration.daemon.v1.SettleRequest
+	6,  // 23: ration.daemon.v1.DaemonService.Refund:input_type -> ration.daemon.v1.AmountRequest
+	6,  // 24: ration.daemon.v1.DaemonService.Charge:input_type -> ration.daemon.v1.AmountRequest
+	7,  // 25: ration.daemon.v1.DaemonService.Pause:input_type -> ration.daemon.v1.PauseRequest
+	8,  // 26: ration.daemon.v1.DaemonService.Acquire:input_type -> ration.daemon.v1.AcquireRequest
+	9,  // 27: ration.daemon.v1.DaemonService.Renew:input_type -> ration.daemon.v1.RenewRequest
+	10, // 28: ration.daemon.v1.DaemonService.Release:input_type -> ration.daemon.v1.ReleaseRequest
+	11, // 29: ration.daemon.v1.DaemonService.Describe:input_type -> ration.daemon.v1.DescribeRequest
+	16, // 30: ration.daemon.v1.DaemonService.Batch:input_type -> ration.daemon.v1.BatchRequest
+	12, // 31: ration.daemon.v1.DaemonService.Check:output_type -> ration.daemon.v1.Decision
+	12, // 32: ration.daemon.v1.DaemonService.Wait:output_type -> ration.daemon.v1.Decision
+	12, // 33: ration.daemon.v1.DaemonService.Reserve:output_type -> ration.daemon.v1.Decision
+	13, // 34: ration.daemon.v1.DaemonService.Settle:output_type -> ration.daemon.v1.Done
+	13, // 35: ration.daemon.v1.DaemonService.Refund:output_type -> ration.daemon.v1.Done
+	13, // 36: ration.daemon.v1.DaemonService.Charge:output_type -> ration.daemon.v1.Done
+	13, // 37: ration.daemon.v1.DaemonService.Pause:output_type -> ration.daemon.v1.Done
+	12, // 38: ration.daemon.v1.DaemonService.Acquire:output_type -> ration.daemon.v1.Decision
+	13, // 39: ration.daemon.v1.DaemonService.Renew:output_type -> ration.daemon.v1.Done
+	13, // 40: ration.daemon.v1.DaemonService.Release:output_type -> ration.daemon.v1.Done
+	14, // 41: ration.daemon.v1.DaemonService.Describe:output_type -> ration.daemon.v1.Limit
+	19, // 42: ration.daemon.v1.DaemonService.Batch:output_type -> ration.daemon.v1.BatchResponse
+	31, // [31:43] is the sub-list for method output_type
+	19, // [19:31] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_ration_daemon_v1_daemon_proto_init() }
@@ -1651,7 +1823,7 @@ func file_ration_daemon_v1_daemon_proto_init() {
 	file_ration_daemon_v1_daemon_proto_msgTypes[4].OneofWrappers = []any{}
 	file_ration_daemon_v1_daemon_proto_msgTypes[5].OneofWrappers = []any{}
 	file_ration_daemon_v1_daemon_proto_msgTypes[6].OneofWrappers = []any{}
-	file_ration_daemon_v1_daemon_proto_msgTypes[16].OneofWrappers = []any{
+	file_ration_daemon_v1_daemon_proto_msgTypes[17].OneofWrappers = []any{
 		(*Call_Check)(nil),
 		(*Call_Reserve)(nil),
 		(*Call_Settle)(nil),
@@ -1669,7 +1841,7 @@ func file_ration_daemon_v1_daemon_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ration_daemon_v1_daemon_proto_rawDesc), len(file_ration_daemon_v1_daemon_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
