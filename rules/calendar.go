@@ -81,7 +81,7 @@ func whenClocksReach(wall, t time.Time) time.Time {
 var zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*){0,2}$`)
 
 // zones memoises time.LoadLocation, which reads a file on every call.
-var zones sync.Map //nolint:gochecknoglobals // a memo of constant data, bounded by the zone database
+var zones sync.Map // a memo of constant data, bounded by the zone database
 
 func loadZone(name string) (*time.Location, error) {
 	if name == "" {

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -23,20 +24,35 @@ func Format(specs ...Spec) ([]byte, error) {
 		return []byte("rules: []\n"), nil
 	}
 	file := bytes.NewBufferString("rules:\n")
-	// The encoder keeps every event of a document, so give it one rule at a time.
-	for one := range slices.Chunk(specs, 1) {
-		var text bytes.Buffer
-		encoder := yaml.NewEncoder(&text)
-		encoder.SetIndent(2)
-		if err := encoder.Encode(one); err != nil {
-			return nil, fmt.Errorf("write rule %s: %w", quote(one[0].Name), err)
+	for _, spec := range specs {
+		// The encoder keeps every event of a document, so give it small ones.
+		const batch = 100
+		overrides := spec.Overrides
+		spec.Overrides = nil
+		err := writeList(file, "  ", []Spec{spec})
+		if len(overrides) > 0 {
+			file.WriteString("    overrides:\n")
 		}
-		for line := range bytes.Lines(text.Bytes()) {
-			file.WriteString("  ")
-			file.Write(line)
+		for some := range slices.Chunk(overrides, batch) {
+			err = cmp.Or(err, writeList(file, "      ", some))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("write rule %s: %w", quote(spec.Name), err)
 		}
 	}
 	return file.Bytes(), nil
+}
+
+func writeList[T Spec | OverrideSpec](file *bytes.Buffer, indent string, items []T) error {
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err := encoder.Encode(items)
+	for line := range bytes.Lines(text.Bytes()) {
+		file.WriteString(indent)
+		file.Write(line)
+	}
+	return err
 }
 
 // MarshalYAML writes the override on one line.

@@ -253,7 +253,7 @@ func (r *Rule) setPatterns(patterns []override) *Error {
 }
 
 func (r *Rule) hashHead() {
-	text, _ := json.Marshal(r.head) //nolint:errchkjson // a head holds only strings, booleans and counts
+	text, _ := json.Marshal(r.head) // a head holds only strings, booleans and counts
 	r.headHash, r.headSize = xxhash.Sum64(text), len(text)
 }
 

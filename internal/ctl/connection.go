@@ -153,7 +153,7 @@ func (s *session) fetch(r request) ([]byte, error) {
 		return nil, refusal(response, body)
 	}
 	if response.Header.Get(admin.StaleHeader) != "" {
-		fmt.Fprintln(s.errOut, "warning: the replica cannot reach etcd; these are the last rules that it read")
+		fmt.Fprintln(s.errOut, "warning: etcd did not answer in time; these are the last rules that the replica read")
 	}
 	return body, nil
 }

@@ -38,6 +38,7 @@ type commands struct {
 	Reset       resetCommand       `cmd:"" help:"Refill a key and forgive its debt."`
 	Override    overrideCommands   `cmd:"" help:"Give one key, or a pattern, another limit."`
 	Rules       rulesCommands      `cmd:"" help:"Read and change rules."`
+	Simulate    simulateCommand    `cmd:"" help:"Try a rule on a described load, in the simulator. Needs no server."`
 	Credentials credentialsCommand `cmd:"" help:"Create a CA, certificates and tokens. Needs no server."`
 	Completion  completionCommand  `cmd:"" help:"Print the script that sets up a shell's completion."`
 }

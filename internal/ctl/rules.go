@@ -136,7 +136,11 @@ func (c *exportCommand) Run(s *session) error {
 	if err != nil {
 		return fmt.Errorf("the answer is not a rules file: check that --server is a leader's --http address: %w", err)
 	}
-	return s.showSet(set)
+	if s.json {
+		return s.showSet(set)
+	}
+	_, err = s.out.Write(text)
+	return err
 }
 
 type historyCommand struct {

@@ -111,7 +111,7 @@ type content struct {
 }
 
 func read(path string) (c content) {
-	file, err := os.Open(path) //nolint:gosec // the operator names the file
+	file, err := os.Open(path) // the operator names the file
 	if err != nil {
 		return content{err: err}
 	}

@@ -18,6 +18,7 @@ const (
 	// The history keeps less of the description, though all of the change.
 	historyRules   = 50
 	historyDetails = 5
+	historyLine    = 300 // bytes, so that a record always fits in etcd
 )
 
 // Change says who changed what, and when.
@@ -47,14 +48,18 @@ func (c Change) abridged() Change {
 	kept := slices.Clone(c.Rules[:min(len(c.Rules), historyRules)])
 	c.Rules, c.MoreRules = kept, len(c.Rules)-len(kept)
 	for i := range kept {
-		kept[i].keepDetails(historyDetails)
+		kept[i].abridge()
 	}
 	return c
 }
 
-func (c *RuleChange) keepDetails(n int) {
-	if extra := len(c.Details) - n; extra > 0 {
-		c.Details, c.MoreDetails = c.Details[:n], c.MoreDetails+extra
+func (c *RuleChange) abridge() {
+	kept := slices.Clone(c.Details[:min(len(c.Details), historyDetails)])
+	c.Details, c.MoreDetails = kept, c.MoreDetails+len(c.Details)-len(kept)
+	for i, line := range kept {
+		if len(line) > historyLine {
+			kept[i] = strings.ToValidUTF8(line[:historyLine], "") + "…"
+		}
 	}
 }
 
@@ -126,7 +131,7 @@ func transition(existed bool, was, is, unset string) string {
 // fields returns the text of each field that is set, by its name in the file.
 func fields(head rules.Spec) map[string]string {
 	var raw map[string]json.RawMessage
-	encoded, _ := json.Marshal(head) //nolint:errchkjson // a head holds only strings, booleans and counts
+	encoded, _ := json.Marshal(head) // a head holds only strings, booleans and counts
 	_ = json.Unmarshal(encoded, &raw)
 	delete(raw, "name")
 	texts := make(map[string]string, len(raw))

@@ -67,17 +67,17 @@ func RuleVersion(rule *rules.Rule) Version {
 
 // OverrideVersion returns the version of an override, as Rule.Override returns it.
 func OverrideVersion(o rules.OverrideSpec) Version {
-	text, _ := json.Marshal(o) //nolint:errchkjson // a compiled override has a valid time
+	text, _ := json.Marshal(o) // a compiled override has a valid time
 	return versionOf(xxhash.Sum64(text))
 }
 
 func versionOf(digest uint64) Version { return Version(strconv.FormatUint(digest, 16)) }
 
 func (expected Version) check(actual Version, what string) error {
-	switch {
-	case expected == Any || expected == actual:
+	switch expected {
+	case Any, actual:
 		return nil
-	case expected == Absent:
+	case Absent:
 		return refuse(ErrConflict, "%s already exists: to replace it, give its version, %s", what, actual)
 	default:
 		return refuse(ErrConflict, "someone else changed %s after you read it: read it again, then repeat your edit", what)

@@ -69,7 +69,7 @@ type stored struct {
 func (s *stored) pointer() pointer { return pointer{Format: format, Revision: s.Revision, ID: s.id} }
 
 func encodeJSON[T pointer | record](value T) string {
-	text, _ := json.Marshal(value) //nolint:errchkjson // neither type has a value that fails
+	text, _ := json.Marshal(value) // neither type has a value that fails
 	return string(text)
 }
 
@@ -218,22 +218,38 @@ func pack(from, to *State) ([]byte, error) {
 
 // write stores packed under prefix and runs ops, if the condition holds. Chunks
 // that a crash leaves behind go when the history is trimmed past them.
-func (j journal) write(ctx context.Context, fence Fence, prefix string, packed []byte, condition clientv3.Cmp, ops ...clientv3.Op) (bool, error) {
+func (j journal) write(ctx context.Context, fence Fence, prefix string, packed []byte, condition clientv3.Cmp, ops ...clientv3.Op) (ok bool, err error) {
 	chunks := slices.Collect(slices.Chunk(packed, chunkBytes))
-	for n, chunk := range chunks {
-		put := clientv3.OpPut(fmt.Sprintf("%s%06d", prefix, n), string(chunk))
-		if n == len(chunks)-1 {
-			ops = append(ops, put)
-		} else if _, err := j.client.Do(ctx, put); err != nil {
+	last, conditions := len(chunks)-1, []clientv3.Cmp{condition}
+	key := func(n int) string { return fmt.Sprintf("%s%06d", prefix, n) }
+	if last > 0 {
+		// A commit whose answer was lost may still be on its way. Of it and the
+		// clean-up, whichever comes second does nothing.
+		conditions = append(conditions, clientv3.Compare(clientv3.CreateRevision(key(0)), ">", 0))
+		defer func() {
+			if !ok {
+				j.discard(ctx, prefix, key(last))
+			}
+		}()
+	}
+	for n, chunk := range chunks[:last] {
+		if _, err := j.client.Put(ctx, key(n), string(chunk)); err != nil {
 			return false, unavailable(err)
 		}
 	}
-	discard := []clientv3.Op{clientv3.OpDelete(prefix, clientv3.WithPrefix())}
-	response, err := fence.Commit(ctx, clientv3.OpTxn([]clientv3.Cmp{condition}, ops, discard))
+	response, err := fence.Commit(ctx, clientv3.OpTxn(conditions, append(ops, clientv3.OpPut(key(last), string(chunks[last]))), nil))
 	if err != nil {
 		return false, fmt.Errorf("%w; the history will show whether the change was made", unavailable(err))
 	}
 	return response.Responses[0].GetResponseTxn().Succeeded, nil
+}
+
+// discard deletes the chunks under prefix, unless the last, which comes with the commit, is there.
+func (j journal) discard(ctx context.Context, prefix, lastChunk string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
+	defer cancel()
+	_, _ = j.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(lastChunk), "=", 0)).
+		Then(clientv3.OpDelete(prefix, clientv3.WithPrefix())).Commit() // failing that, a trim does
 }
 
 // Commit makes the journal the Fence of the writes that any replica may make.

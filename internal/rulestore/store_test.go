@@ -111,33 +111,58 @@ func TestTheHistoryIsBounded(t *testing.T) {
 	behind.comesTo("205/s", "a", "")
 }
 
-// crash is a writer that dies just before its commit.
-type crash struct{}
+// lostCommit is a fence whose commits get no answer.
+type lostCommit func(ops []clientv3.Op)
 
-func (crash) Commit(context.Context, ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	return nil, errors.New("crashed")
+func (f lostCommit) Commit(_ context.Context, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	f(ops)
+	return nil, errors.New("no answer")
 }
 
-func TestALargeApplyIsWholeOrNothingAndLaterEditsAreSmall(t *testing.T) {
+// manyOverrides has random keys, which do not compress, so that it takes several chunks.
+func manyOverrides(name string, n int) rules.Spec {
+	spec := rules.Spec{Name: name, LimitSpec: rules.LimitSpec{Limit: "1/s"}}
+	for range n {
+		spec.Overrides = append(spec.Overrides, rules.OverrideSpec{Key: rand.Text(), LimitSpec: spec.LimitSpec})
+	}
+	return spec
+}
+
+func TestAChangeInChunksIsWholeOrNothing(t *testing.T) {
+	t.Parallel()
+	set, err := rules.NewSet(manyOverrides("a", 20_000))
+	require.NoError(t, err)
+	etcd := etcdtest.Start(t)
+	writer, reader := open(t, etcd.Client()), open(t, etcd.Client())
+	deliver := func(ops []clientv3.Op) {
+		_, err := writer.client.Txn(t.Context()).Then(ops...).Commit()
+		require.NoError(t, err)
+	}
+
+	var late []clientv3.Op
+	require.ErrorContains(t, writer.SyncFile(t.Context(), set, lostCommit(func(ops []clientv3.Op) {
+		late = ops
+		assert.NotZero(t, writer.keys("data/").Count)
+		assert.Zero(t, reader.read().Rules.Len())
+	})), "no answer")
+	deliver(late)
+	assert.Zero(t, writer.keys("").Count, "a commit that arrives after the clean-up")
+
+	require.ErrorContains(t, writer.SyncFile(t.Context(), set, lostCommit(deliver)), "no answer")
+	assert.Equal(t, set.Digest(), open(t, etcd.Client()).read().Rules.Digest(), "a commit that arrives before it")
+}
+
+func TestAfterALargeApplyEditsAreSmall(t *testing.T) {
 	t.Parallel()
 	specs := make([]rules.Spec, 10_000)
 	for i := range specs {
 		specs[i] = rules.Spec{Name: fmt.Sprint("rule-", i), LimitSpec: rules.LimitSpec{Limit: "1/s"}}
 	}
-	for range 100_000 {
-		// Random keys do not compress, so the change is larger than etcd takes at once.
-		specs[0].Overrides = append(specs[0].Overrides, rules.OverrideSpec{Key: rand.Text(), LimitSpec: rules.LimitSpec{Limit: "2/s"}})
-	}
+	specs[0] = manyOverrides("rule-0", 100_000)
 	set, err := rules.NewSet(specs...)
-	require.NoError(t, err)
-	part, err := rules.NewSet(rules.Spec{Name: "part", LimitSpec: specs[0].LimitSpec, Overrides: specs[0].Overrides[:20_000]})
 	require.NoError(t, err)
 	etcd := etcdtest.Start(t)
 	writer, reader := open(t, etcd.Client()), open(t, etcd.Client())
-
-	require.ErrorContains(t, writer.SyncFile(t.Context(), part, crash{}), "crashed")
-	require.NotZero(t, writer.keys("data/").Count)
-	assert.Zero(t, reader.read().Rules.Len())
 
 	writer.do(rulestore.Apply(set, false, everything()))
 	before := reader.read().Rules
