@@ -90,6 +90,9 @@ func (e *encoder) usage(field protowire.Number, usage *allocator.Usage) {
 	e.int(14, usage.Demand)
 	e.int(15, usage.Cost)
 	e.int(16, usage.Unused)
+	for i := range usage.Spends {
+		e.spend(17, &usage.Spends[i])
+	}
 	e.end(start)
 }
 
@@ -129,9 +132,33 @@ func (d *decoder) usage(data []byte) (usage allocator.Usage) {
 			usage.Cost = c.int()
 		case 16:
 			usage.Unused = c.int()
+		case 17:
+			if usage.Spends = append(usage.Spends, d.spend(c.bytes)); len(usage.Spends) > allocator.MaxSpends {
+				d.fail("too many spends")
+			}
 		}
 	}
 	return usage
+}
+
+func (e *encoder) spend(field protowire.Number, spend *allocator.Spend) {
+	start := e.begin(field)
+	e.duration(1, spend.Age)
+	e.int(2, spend.Tokens)
+	e.end(start)
+}
+
+func (d *decoder) spend(data []byte) (spend allocator.Spend) {
+	c := cursor{rest: data}
+	for d.next(&c) {
+		switch c.field {
+		case 1:
+			spend.Age = c.duration()
+		case 2:
+			spend.Tokens = c.int()
+		}
+	}
+	return spend
 }
 
 func (e *encoder) ask(field protowire.Number, ask *allocator.Ask) {

@@ -660,6 +660,7 @@ type Usage struct {
 	Demand        int64                  `protobuf:"zigzag64,14,opt,name=demand,proto3" json:"demand,omitempty"`
 	Cost          int64                  `protobuf:"zigzag64,15,opt,name=cost,proto3" json:"cost,omitempty"`
 	Unused        int64                  `protobuf:"zigzag64,16,opt,name=unused,proto3" json:"unused,omitempty"`
+	Spends        []*Spend               `protobuf:"bytes,17,rep,name=spends,proto3" json:"spends,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -806,6 +807,65 @@ func (x *Usage) GetUnused() int64 {
 	return 0
 }
 
+func (x *Usage) GetSpends() []*Spend {
+	if x != nil {
+		return x.Spends
+	}
+	return nil
+}
+
+type Spend struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Age           int64                  `protobuf:"zigzag64,1,opt,name=age,proto3" json:"age,omitempty"`
+	Tokens        int64                  `protobuf:"zigzag64,2,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spend) Reset() {
+	*x = Spend{}
+	mi := &file_ration_v1_ration_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spend) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spend) ProtoMessage() {}
+
+func (x *Spend) ProtoReflect() protoreflect.Message {
+	mi := &file_ration_v1_ration_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spend.ProtoReflect.Descriptor instead.
+func (*Spend) Descriptor() ([]byte, []int) {
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Spend) GetAge() int64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+func (x *Spend) GetTokens() int64 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
+
 type Ask struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -817,7 +877,7 @@ type Ask struct {
 
 func (x *Ask) Reset() {
 	*x = Ask{}
-	mi := &file_ration_v1_ration_proto_msgTypes[8]
+	mi := &file_ration_v1_ration_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +889,7 @@ func (x *Ask) String() string {
 func (*Ask) ProtoMessage() {}
 
 func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[8]
+	mi := &file_ration_v1_ration_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +902,7 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ask.ProtoReflect.Descriptor instead.
 func (*Ask) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{8}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Ask) GetId() uint64 {
@@ -876,7 +936,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_ration_v1_ration_proto_msgTypes[9]
+	mi := &file_ration_v1_ration_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +948,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[9]
+	mi := &file_ration_v1_ration_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +961,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{9}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Part) GetKey() *Key {
@@ -928,7 +988,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_ration_v1_ration_proto_msgTypes[10]
+	mi := &file_ration_v1_ration_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1000,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[10]
+	mi := &file_ration_v1_ration_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1013,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{10}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Cancel) GetId() uint64 {
@@ -982,7 +1042,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ration_v1_ration_proto_msgTypes[11]
+	mi := &file_ration_v1_ration_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -994,7 +1054,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[11]
+	mi := &file_ration_v1_ration_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1007,7 +1067,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{11}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Record) GetKey() *Key {
@@ -1057,7 +1117,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_ration_v1_ration_proto_msgTypes[12]
+	mi := &file_ration_v1_ration_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1129,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[12]
+	mi := &file_ration_v1_ration_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1142,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{12}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *State) GetTerm() int64 {
@@ -1182,7 +1242,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_ration_v1_ration_proto_msgTypes[13]
+	mi := &file_ration_v1_ration_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1254,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[13]
+	mi := &file_ration_v1_ration_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1267,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{13}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Update) GetTerm() int64 {
@@ -1304,7 +1364,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_ration_v1_ration_proto_msgTypes[14]
+	mi := &file_ration_v1_ration_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1376,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[14]
+	mi := &file_ration_v1_ration_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1389,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{14}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Seat) GetPosition() int64 {
@@ -1361,7 +1421,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_ration_v1_ration_proto_msgTypes[15]
+	mi := &file_ration_v1_ration_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1433,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[15]
+	mi := &file_ration_v1_ration_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1446,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{15}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -1450,7 +1510,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_ration_v1_ration_proto_msgTypes[16]
+	mi := &file_ration_v1_ration_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1462,7 +1522,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[16]
+	mi := &file_ration_v1_ration_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1475,7 +1535,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{16}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Grant) GetKey() *Key {
@@ -1517,7 +1577,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_ration_v1_ration_proto_msgTypes[17]
+	mi := &file_ration_v1_ration_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1529,7 +1589,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[17]
+	mi := &file_ration_v1_ration_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1542,7 +1602,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{17}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Level) GetKey() *Key {
@@ -1608,7 +1668,7 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"-\n" +
 	"\x05Share\x12\x12\n" +
 	"\x04rate\x18\x01 \x01(\x12R\x04rate\x12\x10\n" +
-	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\xa6\x03\n" +
+	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\xd0\x03\n" +
 	"\x05Usage\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12\x14\n" +
 	"\x05spent\x18\x02 \x01(\x12R\x05spent\x12\x1c\n" +
@@ -1626,7 +1686,11 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\breturned\x18\r \x01(\x12R\breturned\x12\x16\n" +
 	"\x06demand\x18\x0e \x01(\x12R\x06demand\x12\x12\n" +
 	"\x04cost\x18\x0f \x01(\x12R\x04cost\x12\x16\n" +
-	"\x06unused\x18\x10 \x01(\x12R\x06unused\"X\n" +
+	"\x06unused\x18\x10 \x01(\x12R\x06unused\x12(\n" +
+	"\x06spends\x18\x11 \x03(\v2\x10.ration.v1.SpendR\x06spends\"1\n" +
+	"\x05Spend\x12\x10\n" +
+	"\x03age\x18\x01 \x01(\x12R\x03age\x12\x16\n" +
+	"\x06tokens\x18\x02 \x01(\x12R\x06tokens\"X\n" +
 	"\x03Ask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12%\n" +
 	"\x05parts\x18\x02 \x03(\v2\x0f.ration.v1.PartR\x05parts\x12\x1a\n" +
@@ -1711,7 +1775,7 @@ func file_ration_v1_ration_proto_rawDescGZIP() []byte {
 }
 
 var file_ration_v1_ration_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ration_v1_ration_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_ration_v1_ration_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_ration_v1_ration_proto_goTypes = []any{
 	(Verdict)(0),          // 0: ration.v1.Verdict
 	(*AgentMessage)(nil),  // 1: ration.v1.AgentMessage
@@ -1722,50 +1786,52 @@ var file_ration_v1_ration_proto_goTypes = []any{
 	(*Key)(nil),           // 6: ration.v1.Key
 	(*Share)(nil),         // 7: ration.v1.Share
 	(*Usage)(nil),         // 8: ration.v1.Usage
-	(*Ask)(nil),           // 9: ration.v1.Ask
-	(*Part)(nil),          // 10: ration.v1.Part
-	(*Cancel)(nil),        // 11: ration.v1.Cancel
-	(*Record)(nil),        // 12: ration.v1.Record
-	(*State)(nil),         // 13: ration.v1.State
-	(*Update)(nil),        // 14: ration.v1.Update
-	(*Seat)(nil),          // 15: ration.v1.Seat
-	(*Answer)(nil),        // 16: ration.v1.Answer
-	(*Grant)(nil),         // 17: ration.v1.Grant
-	(*Level)(nil),         // 18: ration.v1.Level
+	(*Spend)(nil),         // 9: ration.v1.Spend
+	(*Ask)(nil),           // 10: ration.v1.Ask
+	(*Part)(nil),          // 11: ration.v1.Part
+	(*Cancel)(nil),        // 12: ration.v1.Cancel
+	(*Record)(nil),        // 13: ration.v1.Record
+	(*State)(nil),         // 14: ration.v1.State
+	(*Update)(nil),        // 15: ration.v1.Update
+	(*Seat)(nil),          // 16: ration.v1.Seat
+	(*Answer)(nil),        // 17: ration.v1.Answer
+	(*Grant)(nil),         // 18: ration.v1.Grant
+	(*Level)(nil),         // 19: ration.v1.Level
 }
 var file_ration_v1_ration_proto_depIdxs = []int32{
 	4,  // 0: ration.v1.AgentMessage.hello:type_name -> ration.v1.Hello
 	5,  // 1: ration.v1.AgentMessage.report:type_name -> ration.v1.Report
-	14, // 2: ration.v1.ServerMessage.update:type_name -> ration.v1.Update
+	15, // 2: ration.v1.ServerMessage.update:type_name -> ration.v1.Update
 	3,  // 3: ration.v1.ServerMessage.replicas:type_name -> ration.v1.Replicas
-	12, // 4: ration.v1.Report.records:type_name -> ration.v1.Record
+	13, // 4: ration.v1.Report.records:type_name -> ration.v1.Record
 	8,  // 5: ration.v1.Report.usages:type_name -> ration.v1.Usage
-	9,  // 6: ration.v1.Report.asks:type_name -> ration.v1.Ask
-	11, // 7: ration.v1.Report.cancels:type_name -> ration.v1.Cancel
+	10, // 6: ration.v1.Report.asks:type_name -> ration.v1.Ask
+	12, // 7: ration.v1.Report.cancels:type_name -> ration.v1.Cancel
 	6,  // 8: ration.v1.Usage.key:type_name -> ration.v1.Key
 	7,  // 9: ration.v1.Usage.held:type_name -> ration.v1.Share
-	10, // 10: ration.v1.Ask.parts:type_name -> ration.v1.Part
-	6,  // 11: ration.v1.Part.key:type_name -> ration.v1.Key
-	6,  // 12: ration.v1.Cancel.key:type_name -> ration.v1.Key
-	6,  // 13: ration.v1.Record.key:type_name -> ration.v1.Key
-	13, // 14: ration.v1.Record.state:type_name -> ration.v1.State
-	15, // 15: ration.v1.Update.seats:type_name -> ration.v1.Seat
-	16, // 16: ration.v1.Update.answers:type_name -> ration.v1.Answer
-	17, // 17: ration.v1.Update.grants:type_name -> ration.v1.Grant
-	18, // 18: ration.v1.Update.levels:type_name -> ration.v1.Level
-	0,  // 19: ration.v1.Answer.verdict:type_name -> ration.v1.Verdict
-	13, // 20: ration.v1.Answer.states:type_name -> ration.v1.State
-	6,  // 21: ration.v1.Grant.key:type_name -> ration.v1.Key
-	7,  // 22: ration.v1.Grant.share:type_name -> ration.v1.Share
-	6,  // 23: ration.v1.Level.key:type_name -> ration.v1.Key
-	13, // 24: ration.v1.Level.state:type_name -> ration.v1.State
-	1,  // 25: ration.v1.Ration.Connect:input_type -> ration.v1.AgentMessage
-	2,  // 26: ration.v1.Ration.Connect:output_type -> ration.v1.ServerMessage
-	26, // [26:27] is the sub-list for method output_type
-	25, // [25:26] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	9,  // 10: ration.v1.Usage.spends:type_name -> ration.v1.Spend
+	11, // 11: ration.v1.Ask.parts:type_name -> ration.v1.Part
+	6,  // 12: ration.v1.Part.key:type_name -> ration.v1.Key
+	6,  // 13: ration.v1.Cancel.key:type_name -> ration.v1.Key
+	6,  // 14: ration.v1.Record.key:type_name -> ration.v1.Key
+	14, // 15: ration.v1.Record.state:type_name -> ration.v1.State
+	16, // 16: ration.v1.Update.seats:type_name -> ration.v1.Seat
+	17, // 17: ration.v1.Update.answers:type_name -> ration.v1.Answer
+	18, // 18: ration.v1.Update.grants:type_name -> ration.v1.Grant
+	19, // 19: ration.v1.Update.levels:type_name -> ration.v1.Level
+	0,  // 20: ration.v1.Answer.verdict:type_name -> ration.v1.Verdict
+	14, // 21: ration.v1.Answer.states:type_name -> ration.v1.State
+	6,  // 22: ration.v1.Grant.key:type_name -> ration.v1.Key
+	7,  // 23: ration.v1.Grant.share:type_name -> ration.v1.Share
+	6,  // 24: ration.v1.Level.key:type_name -> ration.v1.Key
+	14, // 25: ration.v1.Level.state:type_name -> ration.v1.State
+	1,  // 26: ration.v1.Ration.Connect:input_type -> ration.v1.AgentMessage
+	2,  // 27: ration.v1.Ration.Connect:output_type -> ration.v1.ServerMessage
+	27, // [27:28] is the sub-list for method output_type
+	26, // [26:27] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_ration_v1_ration_proto_init() }
@@ -1789,7 +1855,7 @@ func file_ration_v1_ration_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ration_v1_ration_proto_rawDesc), len(file_ration_v1_ration_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
