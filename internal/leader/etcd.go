@@ -43,9 +43,10 @@ func (c *Config) openEtcd(ctx context.Context, log *zap.Logger) (client *clientv
 	}
 	config := clientv3.Config{
 		// Its log only repeats the errors that it returns.
-		Logger:               zap.NewNop(),
-		DialKeepAliveTime:    10 * time.Second,
-		DialKeepAliveTimeout: 3 * time.Second,
+		Logger:            zap.NewNop(),
+		DialKeepAliveTime: 10 * time.Second,
+		// This also bounds unacknowledged writes, so a dead host leaves the rotation in a second.
+		DialKeepAliveTimeout: time.Second,
 		// A restarted etcd keeps a term for a TTL, and gRPC's default would miss that.
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},

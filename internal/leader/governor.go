@@ -1,7 +1,6 @@
 package leader
 
 import (
-	"net"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -76,13 +75,4 @@ func (g *governor) admit(link *allocator.Link, report *allocator.Report, now tim
 		link.Shed(stale, shedBlock)
 		g.shed.Add(int64(len(stale)))
 	}
-}
-
-// pacedListener lets the handshakes under way go first, so that thousands of
-// returning agents wait in the kernel's backlog and not in the run queue.
-type pacedListener struct{ net.Listener }
-
-func (l pacedListener) Accept() (net.Conn, error) {
-	runtime.Gosched()
-	return l.Listener.Accept()
 }

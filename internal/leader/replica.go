@@ -141,7 +141,7 @@ func (r *replica) run(ctx context.Context, client *clientv3.Client, listeners Li
 	var agentsErr, httpErr error
 	running.Go(func() {
 		defer stopCampaign()
-		if err := agents.Serve(pacedListener{listeners.Agents}); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		if err := agents.Serve(listeners.Agents); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 			agentsErr = fmt.Errorf("serve agents: %w", err)
 		}
 	})
