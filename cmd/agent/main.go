@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"go.uber.org/zap"
@@ -46,7 +47,13 @@ type limitFlags struct {
 	MaxKeys        uint `help:"Most live keys of a rule on this host. The default is the rule's max_keys."`
 }
 
+// heapFloor is allocated and never touched. A daemon's own heap is so small that
+// it would otherwise be collected every thousand requests.
+const heapFloor = 4 << 20
+
 func main() {
+	floor := make([]byte, heapFloor)
+	defer runtime.KeepAlive(floor)
 	serve.Main("agent", "Ration's host daemon.", &flags{})
 }
 

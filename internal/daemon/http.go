@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"bytes"
 	"context"
 	_ "embed" // for the OpenAPI description
 	"errors"
@@ -82,34 +83,27 @@ func patient(next http.Handler) http.HandlerFunc {
 	}
 }
 
-// decisionBody differs from the message in stating its zeros.
-type decisionBody struct {
-	Allowed      bool   `json:"allowed"`
-	Rule         string `json:"rule"`
-	Remaining    int64  `json:"remaining"`
-	RetryAfterMs int64  `json:"retry_after_ms"`
-	Outage       bool   `json:"outage,omitzero"`
-	Shadowed     bool   `json:"shadowed,omitzero"`
-	ID           string `json:"id,omitzero"`
-	TTLMs        int64  `json:"ttl_ms,omitzero"`
-}
-
 func writeDecision(w http.ResponseWriter, d *daemonv1.Decision) {
 	status := http.StatusOK
 	if !d.GetAllowed() {
 		status = http.StatusTooManyRequests
 		edge.SetHeaders(w.Header(), d.GetRule(), daemonapi.FromDecision(d))
 	}
-	writeBody(w, status, &decisionBody{
-		Allowed: d.GetAllowed(), Rule: d.GetRule(), Remaining: d.GetRemaining(), RetryAfterMs: d.GetRetryAfterMs(),
-		Outage: d.GetOutage(), Shadowed: d.GetShadowed(), ID: d.GetId(), TTLMs: d.GetTtlMs(),
-	})
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	buffer.Reset()
+	writeBody(w, status, appendDecision(buffer.AvailableBuffer(), d))
 }
 
-func writeDone(w http.ResponseWriter, _ *daemonv1.Done) { writeBody(w, http.StatusOK, &struct{}{}) }
+func writeDone(w http.ResponseWriter, _ *daemonv1.Done) { writeBody(w, http.StatusOK, []byte("{}")) }
 
 func writeLimit(w http.ResponseWriter, limit *daemonv1.Limit) {
-	writeBody(w, http.StatusOK, limit, json.OmitZeroStructFields(true))
+	body, err := json.Marshal(limit, json.OmitZeroStructFields(true))
+	if err != nil {
+		writeError(w, err)
+		return
+	}
+	writeBody(w, http.StatusOK, body)
 }
 
 func writeError(w http.ResponseWriter, err error) {

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"strconv"
 	"sync"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ration-limiter/ration/agent"
+	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 
 // maxBodyBytes fits the longest "all" with every byte of its keys escaped.
@@ -57,16 +60,33 @@ func explainJSON(err error) string {
 	return fmt.Sprintf("%q must be %s", field, wanted)
 }
 
-func writeBody[Body any](w http.ResponseWriter, status int, body *Body, options ...json.Options) {
-	buffer := buffers.Get().(*bytes.Buffer)
-	defer buffers.Put(buffer)
-	buffer.Reset()
-	if err := json.MarshalWrite(buffer, body, options...); err != nil {
-		writeError(w, err)
-		return
+// appendDecision states the first four fields even when they are zero. It is
+// written out because it is on the path of every check.
+func appendDecision(body []byte, d *daemonv1.Decision) []byte {
+	body = strconv.AppendBool(append(body, `{"allowed":`...), d.GetAllowed())
+	body = appendString(append(body, `,"rule":`...), d.GetRule())
+	body = strconv.AppendInt(append(body, `,"remaining":`...), d.GetRemaining(), 10)
+	body = strconv.AppendInt(append(body, `,"retry_after_ms":`...), d.GetRetryAfterMs(), 10)
+	if d.GetOutage() {
+		body = append(body, `,"outage":true`...)
 	}
-	buffer.WriteByte('\n')
+	if d.GetShadowed() {
+		body = append(body, `,"shadowed":true`...)
+	}
+	if d.GetId() != "" {
+		body = appendString(append(body, `,"id":`...), d.GetId())
+		body = strconv.AppendInt(append(body, `,"ttl_ms":`...), d.GetTtlMs(), 10)
+	}
+	return append(body, '}')
+}
+
+func appendString(body []byte, text string) []byte {
+	body, _ = jsontext.AppendQuote(body, text) // it replaces the invalid UTF-8 that it reports
+	return body
+}
+
+func writeBody(w http.ResponseWriter, status int, body []byte) {
 	w.Header()["Content-Type"] = jsonContentType
 	w.WriteHeader(status)
-	_, _ = w.Write(buffer.Bytes()) // the caller may have gone
+	_, _ = w.Write(append(body, '\n')) // the caller may have gone
 }
