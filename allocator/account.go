@@ -18,7 +18,9 @@ type account struct {
 	pool  pool
 	// fullAt is when the pool was last seen full, and so wasting its refill.
 	fullAt time.Duration
-	recent activity
+	// counted is all that this term has charged.
+	counted int64
+	recent  activity
 
 	shared    *shared
 	extra     *extra
@@ -145,6 +147,7 @@ func (a *account) reconcile(now time.Duration, learning bool) {
 func (a *account) charge(tokens int64) {
 	before := a.pool.Level
 	a.pool.spend(tokens, a.limit)
+	a.record(tokens)
 	if a.shared != nil {
 		a.shared.Reserve.Level -= before - a.pool.Level
 	}
@@ -152,18 +155,31 @@ func (a *account) charge(tokens int64) {
 
 // countSpent charges the pool for tokens that a share had paid for. A bucket is
 // charged later than they were spent, so it may seem to fall below the reserve,
-// which is known to be there.
-func (a *account) countSpent(tokens int64) {
+// which is known to be there, once the leader has learnt what is held.
+func (a *account) countSpent(tokens int64, spends []Spend, learning bool) {
+	if a.limit.Kind == rules.Strict {
+		for _, spend := range spends {
+			part := min(spend.Tokens, tokens)
+			if tokens -= part; spend.Age < micros(a.limit.Rate.Micros) {
+				a.pool.spendFor(part, micros(a.limit.Rate.Micros)-spend.Age, a.limit)
+			}
+		}
+		a.pool.spend(tokens, a.limit)
+		return
+	}
 	floor := min(a.pool.Level, 0)
-	if a.shared != nil && a.limit.Kind == rules.Bucket {
+	if a.shared != nil && a.limit.Kind == rules.Bucket && !learning {
 		floor = min(a.pool.Level, a.shared.Reserve.Level)
 	}
-	counted := min(tokens, a.pool.Level-floor)
-	a.pool.spend(counted, a.limit)
-	if a.limit.Kind == rules.Strict {
-		a.pool.spend(tokens-counted, a.limit)
-	} else if a.extra != nil && a.extra.hidden.tokens > 0 {
-		a.extra.hidden.tokens += tokens - counted
+	a.pool.spend(min(tokens, a.pool.Level-floor), a.limit)
+	a.record(tokens)
+}
+
+// record keeps the counts that outlast the pool's own.
+func (a *account) record(tokens int64) {
+	a.counted = Add(a.counted, max(tokens, 0))
+	if a.extra != nil {
+		a.extra.hidden.add(a.pool.at, tokens, a.limit.Burst)
 	}
 }
 
@@ -252,9 +268,9 @@ func (a *account) lasting(now time.Duration) bool {
 // agent, its states must not supersede the ones that they remember.
 func (l *Ledger) state(at moment, s *shard, a *account) State {
 	state := a.pool.state(a.limit)
-	if !l.recovering.Load() {
-		s.serial++
-		state.Term, state.Serial = l.term, s.serial
+	s.serial++
+	if state.Serial = s.serial; !l.recovering.Load() {
+		state.Term = l.term
 	}
 	if a.shared != nil {
 		state.InUse = a.shared.inUse

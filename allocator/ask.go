@@ -248,11 +248,17 @@ func (l *Ledger) wait(at moment, a *account, cost int64) time.Duration {
 	if a.limit.Kind == rules.Concurrency {
 		return max(wait, l.Interval())
 	}
-	if p := a.shared; p != nil {
+	switch p := a.shared; {
+	case p == nil:
+	case a.limit.Kind == rules.Bucket:
 		wait = max(wait, min(p.Until(cost), l.Interval()))
+	default:
+		wait = max(wait, time.Millisecond)
 	}
 	return wait
 }
+
+const freeTurns = 3
 
 // takeTurn spreads refused agents over the tokens to come, so that asks follow
 // the key's rate and not the flood. It delays nobody for so long that the
@@ -266,8 +272,10 @@ func (a *account) takeTurn(now, wait time.Duration, cost int64) time.Duration {
 		return min(micros(MulDiv(tokens, rate.Micros, rate.Tokens)), 2*MaxBlock)
 	}
 	e := a.more()
-	turn := min(max(e.turn-now, wait), wait+span(a.limit.Burst-cost)/2, MaxBlock)
-	e.turn = now + turn + span(cost)/2
+	// Two agents try for each token, and the first few need not take turns at all.
+	grace := freeTurns * span(cost)
+	turn := min(max(e.turn-now-grace, wait), wait+span(a.limit.Burst-cost)/8*7, MaxBlock)
+	e.turn = min(max(e.turn, now+wait), now+turn+grace) + span(cost)/2
 	return turn
 }
 

@@ -30,22 +30,39 @@ func (b *rulebook) revise(set *rules.Set, shards int) *rulebook {
 	return next
 }
 
-// hidden is spending that a lowered burst has no room to show. It drains as
-// it would have under the old limit.
+// hidden is a key's spending as its old limit counts it, kept while a lowered
+// burst has no room to show it all. It drains as it would have under that limit
+// and grows with what is spent meanwhile, so restoring the limit mints nothing.
 type hidden struct {
-	tokens      int64
-	from, until time.Duration
-	steady      bool // it drains steadily, not all at the end
+	tokens, began int64
+	from, until   time.Duration
+	steady        bool // it drains steadily, not all at the end
 }
 
-func (h hidden) left(now time.Duration) time.Duration {
+// maxHidden bounds how long a lowered limit remembers.
+const maxHidden = Forever / 4
+
+// add counts more spending. A new limit that is faster than the old one could
+// run the count up for ever, so it stops at a burst above where it began.
+func (h *hidden) add(now time.Duration, tokens, burst int64) {
+	if tokens = min(tokens, h.began+burst-h.at(now)); h.left(now) == 0 || tokens <= 0 {
+		return
+	}
+	if h.steady {
+		longer := time.Duration(MulDiv(tokens, int64(h.until-h.from), h.tokens))
+		h.until = now + min(Add(h.until-now, longer), maxHidden)
+	}
+	h.tokens = min(h.tokens+tokens, MaxCount)
+}
+
+func (h *hidden) left(now time.Duration) time.Duration {
 	if h.tokens == 0 {
 		return 0
 	}
 	return max(h.until-now, 0)
 }
 
-func (h hidden) at(now time.Duration) int64 {
+func (h *hidden) at(now time.Duration) int64 {
 	switch {
 	case h.left(now) == 0:
 		return 0
@@ -140,18 +157,17 @@ func (p *pool) convert(at moment, from, to *rules.Limit, was hidden) hidden {
 	}
 	debt := max(-p.Level, 0)
 	shown := from.Burst - max(p.Level, 0)
-	spent := shown + was.at(at.now)
-	lost := hidden{tokens: max(spent-to.Burst, 0), from: at.now, steady: from.Kind == rules.Bucket}
-	if lost.tokens > 0 {
-		drain := p.until(at, p.Level+min(lost.tokens, shown), from)
-		if lost.tokens <= was.at(at.now) {
-			drain, lost.steady = 0, was.steady
-		}
-		lost.until = at.now + min(max(drain, was.left(at.now)), Forever/2)
+	spent, lost, progress := was.at(at.now), was, uint32(0)
+	if shown > spent {
+		drain := min(p.until(at, p.Level+shown, from), maxHidden)
+		spent, lost = shown, hidden{shown, shown, at.now, at.now + drain, from.Kind == rules.Bucket}
+		progress = p.Progress(from.Rate)
 	}
-	progress := p.Progress(from.Rate)
+	if spent <= to.Burst {
+		lost = hidden{}
+	}
 	*p = fullPool(at, to)
-	p.spend(spent-lost.tokens+debt, to)
+	p.spend(min(spent, to.Burst)+debt, to)
 	if to.Kind == rules.Bucket && p.Level < to.Burst {
 		p.SetProgress(progress, to.Rate)
 	}

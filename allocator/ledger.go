@@ -166,7 +166,7 @@ func (l *Ledger) expire(at moment) {
 	l.members.Expire(at.now, func(m *Member) {
 		for _, key := range m.Keys() {
 			l.withShared(at, key, func(a *account) {
-				a.countSpent(a.shared.Evict(at.now, m))
+				a.countSpent(a.shared.Evict(at.now, m), nil, l.recovering.Load())
 				a.unsaved = true // Its only witness may be gone.
 			})
 		}

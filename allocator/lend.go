@@ -49,7 +49,10 @@ func (p *Partition) Restock(link *Link) {
 func (p *Partition) LendPermits(now time.Duration, link *Link, permits int64) {
 	h := p.index[link.member]
 	if h == nil {
-		h = p.admit(now, link)
+		if h = p.admit(now, link); h == nil {
+			p.Credit(0)
+			return
+		}
 	}
 	p.book(h, h.booked.plus(Share{Cap: permits}))
 	p.send(h, h.granted.plus(Share{Cap: permits}), 0)
@@ -85,9 +88,8 @@ func (p *Partition) Recall(now, interval time.Duration, cost int64) bool {
 			p.recallAfter = now + interval
 		} else if missing <= 0 {
 			break
-		} else if s.granted.Rate > 0 {
-			p.recallAfter = now + recallGap
 		}
+		s.recallAfter = now + recallGap
 		missing -= s.idle
 		if p.cut(s.holder, Share{Rate: s.granted.Rate}) && !s.recalled {
 			s.recalled = true
@@ -102,10 +104,12 @@ func (p *Partition) idle(now time.Duration, h *holder) int64 {
 	switch {
 	case h.granted.Rate == 0 && !p.Permits:
 		return max(h.level, 0)
-	case now < p.recallAfter:
+	case now < max(p.recallAfter, h.recallAfter):
 		return 0
 	case p.Permits:
 		return h.granted.Cap
+	case !h.capped:
+		return min(h.exposure(now)/milliPerToken, h.granted.Cap)
 	}
 	return min(h.exposure(now)/milliPerToken-accrued(h.demand, now-h.asOf), h.granted.Cap)
 }

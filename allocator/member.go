@@ -31,6 +31,7 @@ type Member struct {
 	mu       sync.Mutex
 	name     string
 	holdings []*holder
+	gone     bool
 }
 
 // Link returns the member's latest stream.
@@ -47,11 +48,14 @@ func (m *Member) Keys() []Key {
 	return keys
 }
 
-func (m *Member) add(h *holder) {
+// add reports false if the member has expired, since nobody would evict the holder.
+func (m *Member) add(h *holder) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	h.holding = len(m.holdings)
-	m.holdings = append(m.holdings, h)
+	if !m.gone {
+		h.holding, m.holdings = len(m.holdings), append(m.holdings, h)
+	}
+	return !m.gone
 }
 
 func (m *Member) remove(h *holder) {
@@ -150,6 +154,9 @@ func (ms *Members) Expire(now time.Duration, evict func(*Member)) {
 		}
 		m.Link().end(ErrExpired)
 		delete(ms.byID, m.id)
+		m.mu.Lock()
+		m.gone = true
+		m.mu.Unlock()
 		evict(m)
 		return true
 	})
@@ -229,7 +236,12 @@ const MaxCount = 100 * rules.MaxTokens
 func (k Key) valid() bool { return len(k.Name) <= rules.MaxKeyBytes }
 
 func (u *Usage) valid() bool {
-	return u.Key.valid() &&
+	for _, spend := range u.Spends {
+		if spend.Age < 0 || spend.Tokens < 0 {
+			return false
+		}
+	}
+	return u.Key.valid() && len(u.Spends) <= MaxSpends &&
 		within(MaxCount, u.Spent, u.Overdraft, u.Unused, u.Charged, u.Refunded, u.Refused, u.Holds, u.Level, u.Returned) &&
 		within(rules.MaxTokens, u.Held.Cap, u.Cost) && within(MaxShareRate, u.Held.Rate, u.Demand) &&
 		within(MaxPause, u.Pause) && within(Forever, u.Span, u.HoldTime)

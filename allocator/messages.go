@@ -22,6 +22,8 @@ const (
 	// and the most answers, grants and levels in one Update. With the longest
 	// keys that stays under gRPC's 4 MiB.
 	MaxItems = 2048
+	// MaxSpends is the most Spends in one Usage.
+	MaxSpends = 32
 	// MaxAgents is the longest roster.
 	MaxAgents = 50_000
 )
@@ -83,6 +85,8 @@ type Usage struct {
 
 	// Spent came out of the agent's share.
 	Spent int64
+	// Spends says when, for a strict limit. What it leaves out counts as spent now.
+	Spends []Spend
 	// Overdraft was admitted without tokens, optimistically or in an outage,
 	// during the last Span.
 	Overdraft int64
@@ -108,6 +112,12 @@ type Usage struct {
 	Demand int64
 	// Cost is that of a typical call.
 	Cost int64
+}
+
+// Spend is some tokens that were spent at least Age before the report was sent.
+type Spend struct {
+	Age    time.Duration
+	Tokens int64
 }
 
 // Ask requests tokens from the reserve: all of its parts, or none.
@@ -231,7 +241,8 @@ type State struct {
 	TurnsAt int64
 	// Drains is when the last token of a strict limit comes back.
 	Drains time.Duration
-	// Hidden is spending beyond a lowered burst, gone after HiddenFor.
+	// Hidden is the spending as counted before the burst was lowered below it.
+	// It is gone after HiddenFor.
 	Hidden    int64
 	HiddenFor time.Duration
 	Pause     time.Duration

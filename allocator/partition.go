@@ -25,6 +25,8 @@ type Partition struct {
 	recalling   int // holders whose answer to a recall is awaited
 	recallAfter time.Duration
 	splitAt     time.Duration
+	// stirred is set when a demand has doubled or halved since the last split.
+	stirred bool
 }
 
 // holder is a member's part in one key.
@@ -41,6 +43,7 @@ type holder struct {
 	serial          uint64 // the last grant, until it is acknowledged
 	capped          bool
 	recalled        bool
+	recallAfter     time.Duration
 	claims          bool // its last report showed a share
 	// void is set when the share belongs to a limit that has been replaced.
 	void bool
@@ -179,6 +182,7 @@ func (p *Partition) Note(now time.Duration, link *Link, report *Report, usage *U
 		// Grants that were on the way are gone with the old stream.
 		h.link, h.serial, h.capped, h.granted = link, 0, false, usage.Held
 	}
+	p.stirred = p.stirred || usage.Demand/2 > h.demand || usage.Demand < h.demand/2
 	h.demand, h.cost, h.told = usage.Demand, max(usage.Cost, 1), now
 	if h.claims = usage.Held != (Share{}); report.Grants >= h.serial {
 		excess = p.acknowledge(now, h, report, usage)
@@ -210,13 +214,16 @@ func (p *Partition) acknowledge(now time.Duration, h *holder, report *Report, us
 	return p.Credit(returned)
 }
 
+// admit adds a holder, unless the member has expired, which it cannot while it reports.
 func (p *Partition) admit(now time.Duration, link *Link) *holder {
 	h := &holder{key: p.Key, member: link.member, link: link, place: len(p.holders), asOf: now, cost: 1}
+	if !h.member.add(h) {
+		return nil
+	}
 	if p.index == nil {
 		p.index = map[*Member]*holder{}
 	}
 	p.index[h.member], p.holders = h, append(p.holders, h)
-	h.member.add(h)
 	return h
 }
 

@@ -34,8 +34,7 @@ type pool struct {
 
 // window lists a strict limit's spent tokens, oldest first.
 type window struct {
-	slots  []slot
-	opened time.Duration // when the newest slot began
+	slots []slot
 }
 
 type slot struct {
@@ -83,12 +82,19 @@ func (p *pool) spendFor(tokens int64, span time.Duration, limit *rules.Limit) {
 	if p.window == nil {
 		p.window = &window{}
 	}
-	w := p.window
-	if len(w.slots) == 0 || p.at-w.opened > span/windowSlots {
-		w.slots, w.opened = append(w.slots, slot{}), p.at
+	p.window.add(Add(p.at, span), tokens, max(micros(limit.Rate.Micros)/windowSlots, 1))
+}
+
+func (w *window) add(until time.Duration, tokens int64, width time.Duration) {
+	i := len(w.slots)
+	for i > 0 && w.slots[i-1].until/width > until/width {
+		i--
 	}
-	last := &w.slots[len(w.slots)-1]
-	last.until, last.tokens = max(last.until, Add(p.at, span)), last.tokens+tokens
+	if i > 0 && w.slots[i-1].until/width == until/width {
+		w.slots[i-1] = slot{max(w.slots[i-1].until, until), w.slots[i-1].tokens + tokens}
+	} else {
+		w.slots = slices.Insert(w.slots, i, slot{until, tokens})
+	}
 }
 
 func maxDebt(limit *rules.Limit) int64 {
@@ -143,7 +149,7 @@ func (p *pool) until(at moment, level int64, limit *rules.Limit) time.Duration {
 func (p *pool) clone() pool {
 	c := *p
 	if p.window != nil {
-		c.window = &window{slots: slices.Clone(p.window.slots), opened: p.window.opened}
+		c.window = &window{slots: slices.Clone(p.window.slots)}
 	}
 	return c
 }

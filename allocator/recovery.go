@@ -146,17 +146,22 @@ func (l *Ledger) inherit(at moment, record *Record, fromAgent bool) {
 		newest, limit := poolOf(at, record, a.limit)
 		var lost hidden
 		if left := state.HiddenFor - record.Age; left > 0 {
-			lost = hidden{state.Hidden, at.now - record.Age, at.now + min(left, Forever/2), limit.Kind == rules.Bucket}
+			lost = hidden{state.Hidden, state.Hidden, at.now - record.Age, at.now + min(left, maxHidden), limit.Kind == rules.Bucket}
 		}
 		if lost = newest.convert(at, &limit, a.limit, lost); lost.tokens > 0 || a.extra != nil {
 			a.more().hidden = lost
 		}
 		a.inherited = &inherited{state.Term, state.Serial, newest.clone()}
 		a.pool = newest
-		if learning {
+		if learning && a.limit.Kind != rules.Strict {
+			// The last leader may have handed out the very refill that has covered this one's count.
+			own = max(own, a.counted)
 			own = min(own, newest.Level-min(before, newest.Level, 0))
 		}
 		a.pool.spend(own, a.limit)
+		if a.extra != nil {
+			a.extra.hidden.add(at.now, own, a.limit.Burst)
+		}
 		if a.pool.Level < a.limit.Burst {
 			a.fullAt = at.now - Forever/2
 		}
@@ -178,7 +183,7 @@ func (l *Ledger) inheritSpent(at moment, a *account, usage *Usage, recovering bo
 	switch {
 	case recovering:
 		a.excuse(at.now, usage.Spent, usage.Span)
-		a.pool.spend(min(usage.Spent, a.pool.Level), a.limit)
+		a.countSpent(usage.Spent, usage.Spends, true)
 	case Slow(a.limit): // assumeSpent has allowed for a fast key.
 		a.overdraw(at.now, usage.Spent, usage.Span)
 	}

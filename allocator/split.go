@@ -35,10 +35,13 @@ func (p *Partition) SplitDue(now time.Duration) bool {
 	return len(p.holders) <= fewHolders || now-p.splitAt >= time.Duration(len(p.holders))*splitCost
 }
 
+// Stirred reports whether demand has moved too much to wait for the interval.
+func (p *Partition) Stirred() bool { return p.stirred }
+
 // Split recomputes the shares. It cuts only where capacity is needed, and
 // grows only into what is free; the holders' answers call for the next Split.
 func (p *Partition) Split(now time.Duration, pressure Pressure) {
-	p.splitAt = now
+	p.splitAt, p.stirred = now, false
 	for _, h := range p.holders {
 		if h.void {
 			p.cut(h, Share{})

@@ -40,9 +40,9 @@ func (l *Ledger) noteUsage(at moment, s *shard, a *account, link *Link, report *
 		lent, recalling := p.Lent(), p.Recalling()
 		spent, _ := p.Note(at.now, link, report, usage, recovering)
 		if report.Term == l.term {
-			a.countSpent(spent)
+			a.countSpent(spent, usage.Spends, recovering)
 		}
-		urgent = p.Lent().Rate < lent.Rate || recalling || p.Permits && p.Lent() != lent
+		urgent = p.stirred || recalling || p.Lent().Rate < lent.Rate || p.Permits && p.Lent() != lent
 		if p.Permits && len(p.holders) <= fewHolders {
 			p.countInUse()
 		}

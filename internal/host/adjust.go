@@ -52,6 +52,7 @@ func (c *Core) refund(now time.Duration, e *entry, tokens int64) {
 		undone = min(tokens, d.tally.spent)
 		undone -= h.Credit(undone)
 		d.tally.spent, tokens = d.tally.spent-undone, tokens-undone
+		h.spends = h.spends[:0] // Nobody knows which tokens are left, so all count as new.
 	}
 	if d.blockUntil = 0; tokens > 0 {
 		accumulate(&d.tally.refunded, tokens)
@@ -123,7 +124,7 @@ func (c *Core) pause(now time.Duration, e *entry, until time.Duration) {
 	news := until-max(d.pausedUntil, now) > c.every() || d.pausedUntil <= now
 	d.pausedUntil = until
 	if relay := c.relay.Load(); relay != nil && news {
-		relay.tellAll(allocator.Level{Key: e.name(), State: e.state(now)})
+		relay.tellAll(allocator.Level{Key: e.name(), State: relay.state(now, e)})
 	}
 	c.serveQueue(now, e)
 }

@@ -89,6 +89,11 @@ func (c *Core) refuse(now time.Duration, call *Call, p *part, answer *allocator.
 	}
 	call.release()
 	d := p.entry.more()
+	if h := d.held; len(call.parts) == 1 && !call.standing && p.Cost > 0 && h != nil && h.Reserve.Level >= p.Cost && now >= d.pausedUntil {
+		// The share has got tokens since the call asked.
+		call.deliver(now, c.carryOut(now, p.entry, p.Cost, plan{source: fromShare}), p, true)
+		return
+	}
 	cost := max(p.Cost, 1)
 	d.blockUntil, d.blockCost, d.blockEra = call.sentAt+min(answer.Block, allocator.MaxBlock), cost, c.era.Load()
 	d.retryAt = max(allocator.Add(now, max(answer.Wait, 0)), d.blockUntil)
@@ -131,6 +136,11 @@ func (c *Core) see(now time.Duration, e *entry, state *allocator.State) {
 	unknown := e.overdraft + e.unconfirmed
 	d := e.detail.Load()
 	if d != nil {
+		// An update's answers come before its levels, whichever is newer.
+		if d.viewEra == c.era.Load() && state.Serial < d.viewSerial {
+			return
+		}
+		d.viewEra, d.viewSerial = c.era.Load(), state.Serial
 		unknown += d.tally.spent + d.tally.charged - d.tally.refunded
 	}
 	level := state.Level - state.InUse - unknown

@@ -183,6 +183,7 @@ func (c *Core) take(now time.Duration, e *entry, cost int64, from source) {
 		return
 	case from == fromShare:
 		e.holding().Reserve.Level -= cost
+		e.holding().noteSpend(now, cost, e.policy.limit)
 	case e.is(loose):
 		// Nothing is kept for these keys, so that a flood of them takes no memory.
 		e.policy.table.withHashed(now, e, func(stand *entry) { c.fallbackOf(now, stand).bucket.Level -= cost })
@@ -227,7 +228,10 @@ func (c *Core) noteRefused(now time.Duration, e *entry, cost int64) {
 	if d.held != nil {
 		d.held.refusedAt, d.held.usedAt = now, now
 	}
-	c.note(now, e)
+	// Without a share, the count goes with the next ask or before the entry is dropped.
+	if e.optimistic() || d.held != nil && d.held.Limit.Rate > 0 {
+		c.note(now, e)
+	}
 }
 
 // carryOut applies a plan that needs no leader.

@@ -66,6 +66,9 @@ type detail struct {
 	seenAt time.Duration
 	// seenSeq is a report that the leader got after it said so.
 	seenSeq uint64
+	// viewSerial is that of the newest state, whether or not it may be kept.
+	viewSerial uint64
+	viewEra    uint32
 
 	meter meter
 	tally tally
@@ -172,7 +175,9 @@ func (c *Core) followEdit(now time.Duration, e *entry) {
 	if d == nil {
 		return
 	}
-	d.blockUntil, d.fallback = 0, nil
+	if d.blockUntil = 0; d.fallback != nil {
+		d.fallback.last = allocator.Share{}
+	}
 	if h := d.held; h != nil {
 		if h.capped = false; h.Permits != e.permits() {
 			c.giveUp(now, e)
@@ -228,7 +233,10 @@ func (c *Core) untilIdle(now time.Duration, e *entry) time.Duration {
 	if d == nil {
 		return wait
 	}
-	if d.asking > 0 || d.queue != nil || d.held != nil {
+	if d.tally.refused > 0 && !c.lost.Load() {
+		c.note(now, e)
+	}
+	if e.is(dirty) || d.asking > 0 || d.queue != nil || d.held != nil {
 		wait = max(wait, linger)
 	}
 	wait = max(wait, d.blockUntil-now, d.pausedUntil-now, d.fallback.untilFull(now))

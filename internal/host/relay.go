@@ -3,6 +3,7 @@ package host
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
@@ -19,6 +20,7 @@ type Relay struct {
 	core    *Core
 	term    int64
 	members allocator.Members
+	serial  atomic.Uint64
 
 	mu    sync.Mutex // orders joins and changes of rules and seats
 	rules *rules.Set
@@ -87,7 +89,7 @@ func (r *Relay) Report(now time.Duration, link *allocator.Link, report *allocato
 			if fresh {
 				r.noteUsage(now, e, link, report, usage)
 			}
-			levels = append(levels, allocator.Level{Key: usage.Key, State: e.state(now), Counted: usage.Overdraft})
+			levels = append(levels, allocator.Level{Key: usage.Key, State: r.state(now, e), Counted: usage.Overdraft})
 		})
 	}
 	link.Tell(levels...)
@@ -148,8 +150,11 @@ func (r *Relay) noteUsage(now time.Duration, e *entry, link *allocator.Link, rep
 		// The leader has written off the whole share of an earlier daemon.
 		if report.Term == r.term {
 			r.count(now, e, spent)
+			for _, s := range usage.Spends {
+				h.noteSpend(now-min(s.Age, allocator.MaxPause), min(s.Tokens, spent), e.policy.limit)
+			}
 		}
-		if h.Lent() != lent {
+		if h.Lent() != lent || h.Stirred() {
 			c.passOn(now, e)
 			c.splitHolding(now, e)
 		}
@@ -192,9 +197,9 @@ func (r *Relay) count(now time.Duration, e *entry, spent int64) {
 
 // state is what a daemon tells its processes of a key. It has no term, since
 // the daemon remembers the leader's word for them.
-func (e *entry) state(now time.Duration) allocator.State {
+func (r *Relay) state(now time.Duration, e *entry) allocator.State {
 	limit := e.policy.limit
-	state := allocator.State{Level: e.view.Level, Progress: e.view.Progress(limit.Rate), Burst: limit.Burst}
+	state := allocator.State{Serial: r.serial.Add(1), Level: e.view.Level, Progress: e.view.Progress(limit.Rate), Burst: limit.Burst}
 	if d := e.detail.Load(); d != nil {
 		state.Pause = max(d.pausedUntil-now, 0)
 	}
@@ -211,7 +216,7 @@ func (r *Relay) tellAll(level allocator.Level) {
 
 func (c *Core) tellProcesses(now time.Duration, e *entry, since time.Duration) {
 	if h := e.holding(); h.Shared() {
-		h.Tell(now, since, func() allocator.State { return e.state(now) })
+		h.Tell(now, since, func() allocator.State { return c.relay.Load().state(now, e) })
 	}
 }
 

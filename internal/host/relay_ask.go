@@ -85,7 +85,7 @@ func (r relayReply) send(now time.Duration, call *Call, outcome Outcome, err err
 		state := allocator.State{Level: rules.MaxTokens}
 		for i := range call.parts {
 			if e := call.parts[i].entry; e.name() == asked.Key {
-				state = e.state(now)
+				state = r.relay.state(now, e)
 			}
 		}
 		answer.States = append(answer.States, state)

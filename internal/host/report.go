@@ -153,7 +153,7 @@ func (b *builder) addAsk(call *Call, parts []allocator.Part) []allocator.Part {
 		}
 		d := p.entry.more()
 		warm := d.meter.warm() && allocator.Shareable(p.entry.policy.limit)
-		if (p.entry.is(dirty) || d.held != nil || warm) && c.unackedItems < hardWindow {
+		if (p.entry.is(dirty) || d.held != nil || warm || d.tally.refused > 0) && c.unackedItems < hardWindow {
 			b.addUsage(p.entry)
 		}
 		parts = append(parts, allocator.Part{Key: p.entry.name(), Cost: p.Cost})

@@ -1,0 +1,92 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ration-limiter/ration/internal/envelope"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// Row is a load with the accuracy that Ration promises under it.
+type Row struct {
+	Name string
+	// Limit is the rule's YAML, without its name.
+	Limit string
+	Load  Load
+	// Accuracy and Local are the least parts admitted and decided locally.
+	Accuracy, Local float64
+	// Fair says that all hosts are held back, so must get equal parts.
+	Fair bool
+}
+
+// Rows returns the accuracy table's loads.
+func Rows() []Row {
+	const usual, long = "limit: 1000/s", 30 * time.Second
+	moving := func(every time.Duration) Load {
+		return Load{Hosts: 8, Duration: long, PerSecond: 800, Hot: 1, MoveEvery: every}
+	}
+	even := func(hosts int, perSecond float64, duration time.Duration) Load {
+		return Load{Hosts: hosts, Duration: duration, PerSecond: perSecond}
+	}
+	return []Row{
+		{"Even, 3× the limit", usual, even(8, 3000, long), 0.99, 0.98, true},
+		{"3×, 90% on one host", usual, Load{Hosts: 8, Duration: long, PerSecond: 3000, Hot: 0.9}, 0.99, 0.98, false},
+		{"0.8×, moving host every 2 s", usual, moving(2 * time.Second), 0.99, 0.98, false},
+		{"0.8×, moving every 250 ms", usual, moving(250 * time.Millisecond), 0.99, 0.90, false},
+		{"0.8×, moving every 2 s, burst 100", usual + ", burst: 100", moving(2 * time.Second), 0.98, 0.95, false},
+		{"0.95×, even over 100 hosts", usual, even(100, 950, 2*long), 0.99, 0.98, false},
+		{"A cold key: 500 at once on one host", usual, Load{Hosts: 8, Duration: time.Second, AtOnce: 500, Hot: 1}, 0.99, 0, false},
+		{"A cold key: 500 at once on every host", usual, Load{Hosts: 8, Duration: time.Second, AtOnce: 500}, 0.99, 0, false},
+		{"0.9 of the burst in 100 ms, every 3 s", usual, Load{
+			Hosts: 8, Duration: long, PerSecond: 9000, PulseEvery: 3 * time.Second, PulseFor: 100 * time.Millisecond,
+		}, 0.99, 0, false},
+		{"4/s, 12/s offered", "limit: 4/s", even(8, 12, 10*long), 0.99, 0, false},
+		{"4/s, 0.9× over 50 hosts", "limit: 4/s", even(50, 3.6, 10*long), 0.99, 0, false},
+		{"100/min, 0.95× over 50 hosts", "limit: 100/min", even(50, 1.58, 20*long), 0.99, 0, false},
+		{"100/s with a burst of 1, 3×", "limit: 100/s, burst: 1", even(8, 300, long), 0.98, 0, false},
+		{"100/s, 50× over 500 hosts", "limit: 100/s", even(500, 5000, long), 0.99, 0.80, false},
+		{"100,000 keys, Zipf, costs 1 to 50", usual, Load{
+			Hosts: 8, Duration: long, PerSecond: 3000, Keys: 100_000, MaxCost: 50,
+		}, 0.99, 0, false},
+	}
+}
+
+// RuleName is the name of a row's rule.
+const RuleName = "api"
+
+// YAML returns the row's rule file.
+func (r Row) YAML() string { return fmt.Sprintf("rules: [{name: %s, %s}]", RuleName, r.Limit) }
+
+// Scenario returns the row's scenario for a seed.
+func (r Row) Scenario(seed uint64) (Scenario, error) {
+	set, err := rules.Parse([]byte(r.YAML()))
+	return Scenario{Rules: set, Rule: RuleName, Load: r.Load, Seed: seed}, err
+}
+
+// minFairness is the least Jain's index among hosts that are held back.
+const minFairness = 0.99
+
+// Fairness returns Jain's index of what the hosts were admitted.
+func (r *Result) Fairness() float64 {
+	admitted := make([]int64, len(r.Hosts))
+	for i, host := range r.Hosts {
+		admitted[i] = host.Admitted
+	}
+	return envelope.Jain(admitted)
+}
+
+// Judge says how a result falls short of the row, or returns nil.
+func (r Row) Judge(result *Result) error {
+	switch {
+	case result.Worst.Over():
+		return fmt.Errorf("%s: %v", r.Name, result.Worst)
+	case result.Accuracy() < r.Accuracy:
+		return fmt.Errorf("%s: admitted %.2f%% of the ideal, less than %.0f%%", r.Name, 100*result.Accuracy(), 100*r.Accuracy)
+	case result.LocalPart() < r.Local:
+		return fmt.Errorf("%s: decided %.2f%% locally, less than %.0f%%", r.Name, 100*result.LocalPart(), 100*r.Local)
+	case r.Fair && result.Fairness() < minFairness:
+		return fmt.Errorf("%s: Jain's index is %.4f, less than %v", r.Name, result.Fairness(), minFairness)
+	}
+	return nil
+}

@@ -1,0 +1,216 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/host"
+)
+
+const (
+	// helloTimeout is how long an agent waits for a server's first update.
+	helloTimeout = 500 * time.Millisecond
+	// loopback is the round trip from a process to its daemon.
+	loopback = 60 * time.Microsecond
+)
+
+// agent is a process with the library in it, or a daemon.
+type agent struct {
+	process
+	id   allocator.AgentID
+	core *host.Core
+	path path
+	// daemon, if set, returns the daemon that the agent connects to.
+	daemon     func() *agent
+	lastDaemon *agent
+	relay      *server
+
+	stream      *stream
+	failures    int
+	wantsReport bool
+	tick        timer
+
+	// onUpdate, if set, sees each update before the core does.
+	onUpdate func(*allocator.Update)
+	// guessed is set while an update is applied in which the server admitted
+	// something on incomplete knowledge.
+	guessed   bool
+	openCalls int
+}
+
+func (w *world) startAgent(daemon func() *agent) *agent {
+	w.lastID++
+	a := &agent{process: w.newProcess(), id: allocator.AgentID(w.lastID << 2), daemon: daemon}
+	if a.path.roundTrip = w.roundTrip; daemon != nil {
+		a.path.roundTrip = loopback
+	}
+	a.core = host.New(a.clock(), host.Config{OnReport: func() { a.wantsReport = true }, OnDue: func() {}})
+	a.process.settle = a.settle
+	a.after(w.between(0, allocator.DefaultInterval), a.connect)
+	return a
+}
+
+// serveProcesses makes the agent a daemon.
+func (a *agent) serveProcesses() {
+	a.relay = &server{process: &a.process, core: a.core.Relay(a.id), daemon: a, serving: func() bool { return !a.dead }}
+}
+
+// connect tries the daemon, or any replica that believes that it leads.
+func (a *agent) connect() {
+	w := a.world
+	var target *server
+	if a.daemon != nil {
+		target = a.daemon().relay
+	} else if leaders := slices.DeleteFunc(slices.Clone(w.leaders), func(l *leader) bool { return !l.trusted() }); len(leaders) > 0 {
+		target = &leaders[w.rand.IntN(len(leaders))].server
+	}
+	if target == nil || target.dead {
+		a.after(w.between(time.Millisecond, 30*time.Millisecond), a.connect) // A standby holds it meanwhile.
+		return
+	}
+	s := &stream{agent: a, server: target, counted: a.daemon == nil}
+	a.stream = s
+	s.toServer(func() { target.accept(s) })
+	a.after(helloTimeout, func() {
+		if a.stream == s && !s.heard {
+			a.disconnect()
+		}
+	})
+}
+
+func (a *agent) disconnect() {
+	s := a.stream
+	if s == nil {
+		return
+	}
+	a.stream = nil
+	a.core.Disconnected(a.clock())
+	s.toServer(s.end)
+	if a.core.Closed() {
+		a.stop()
+		return
+	}
+	wait := a.world.between(0, time.Duration(min(a.failures, 20))*10*time.Millisecond)
+	a.failures++
+	a.after(wait, a.connect)
+}
+
+func (a *agent) apply(update *allocator.Update) {
+	a.stream.heard = true
+	a.lastDaemon = a.stream.server.daemon
+	a.guessed = slices.ContainsFunc(update.Answers, func(answer allocator.Answer) bool { return answer.Outage })
+	if a.onUpdate != nil {
+		a.onUpdate(update)
+	}
+	if a.core.Apply(a.clock(), update) != nil {
+		a.disconnect()
+	} else {
+		a.failures = 0
+	}
+	a.guessed = false
+}
+
+func (a *agent) settle() {
+	if a.relay != nil {
+		a.relay.flush()
+	}
+	for s := a.stream; a.wantsReport && s != nil; {
+		report, ok := a.core.NextReport(a.clock())
+		if a.wantsReport = ok; ok {
+			s.count()
+			s.toServer(func() { s.server.receive(s, report) })
+		}
+	}
+	a.tick.arm(&a.process, a.core.Due(), func() {
+		if a.core.Tick(a.clock()) {
+			a.disconnect()
+		}
+	})
+}
+
+// stop ends the process. Its peers see their connections close.
+func (a *agent) stop() {
+	if s := a.stream; s != nil {
+		s.toServer(s.end)
+	}
+	if a.relay != nil {
+		a.relay.endAll()
+	}
+	a.dead, a.stream = true, nil
+}
+
+// result is what a caller learns.
+type result struct {
+	host.Outcome
+	err error
+	// asked is set if the call had to wait.
+	asked bool
+}
+
+// decide makes a call as the library's Allow, AllowAll and TryAcquire do. It
+// returns the call if that is still under way.
+func (a *agent) decide(verb host.Verb, parts []allocator.Part, done func(result)) *host.Call {
+	var room [2]host.Request
+	requests := room[:0]
+	for _, part := range parts {
+		t := a.core.Table(part.Key.Rule)
+		if t == nil {
+			done(result{err: host.ErrNotReady})
+			return nil
+		}
+		requests = append(requests, host.Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb})
+	}
+	if verb == host.Spend {
+		if outcome, ok := host.TakeAllFast(requests); ok {
+			done(result{Outcome: outcome})
+			return nil
+		}
+	}
+	var r result
+	var call *host.Call
+	if len(requests) == 1 {
+		r.Outcome, call, r.err = a.core.Decide(a.clock(), &requests[0])
+	} else {
+		r.Outcome, call, r.err = a.core.DecideAll(a.clock(), requests)
+	}
+	if call == nil {
+		done(r)
+	} else {
+		a.core.Start(a.clock(), call, resume(done))
+	}
+	return call
+}
+
+// wait makes a call as the library's Wait and Acquire do, giving up after patience.
+func (a *agent) wait(verb host.Verb, part allocator.Part, patience time.Duration, done func(result)) {
+	t := a.core.Table(part.Key.Rule)
+	if t == nil {
+		done(result{err: host.ErrNotReady})
+		return
+	}
+	request := host.Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb}
+	if outcome, ok := a.core.Pass(a.clock(), &request); ok {
+		done(result{Outcome: outcome})
+		return
+	}
+	call := a.core.Wait(a.clock(), &request, allocator.Add(a.clock(), patience), resume(done))
+	if patience != never {
+		a.giveUpAfter(patience, call, done)
+	}
+}
+
+func (a *agent) giveUpAfter(patience time.Duration, call *host.Call, done func(result)) {
+	a.after(patience, func() {
+		if a.core.Abandon(a.clock(), call) {
+			done(result{asked: true})
+		}
+	})
+}
+
+// resume runs under the core's locks, so done must leave the core alone.
+func resume(done func(result)) host.Done {
+	return func(_ time.Duration, _ *host.Call, outcome host.Outcome, err error) {
+		done(result{outcome, err, true})
+	}
+}

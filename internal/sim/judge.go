@@ -1,0 +1,230 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/envelope"
+	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// judge holds a trial to the promise. It sees calls and messages, never the
+// cores' insides.
+type judge struct {
+	trial      *trial
+	admissions map[string][]admission
+	refunds    map[string]int64
+	// overdrawn counts the tokens admitted outside the promise.
+	overdrawn map[string]int64
+	agents    map[*agent]*observed
+	forgotten []forgotten
+	permits   []permit
+	freezes   int
+	failures  []error
+}
+
+type admission struct {
+	envelope.Admission
+	// host is the agent that the leader knows.
+	host allocator.AgentID
+	// guesser made the decision under an outage policy: an agent, or a leader's term.
+	guesser *agent
+	term    int64
+	outage  bool
+}
+
+// observed is what an agent has been told.
+type observed struct {
+	term       int64
+	leaseUntil time.Duration
+	// peers is the fewest among which it has been told to split a limit.
+	peers   int64
+	largest map[string]allocator.Share
+	// relaysGuesses is set for a daemon whose leader has guessed.
+	relaysGuesses bool
+}
+
+// forgotten is usage that only a leader and an agent that never reached the
+// next one knew of.
+type forgotten struct {
+	host     allocator.AgentID
+	from, to time.Duration
+}
+
+type permit struct {
+	holder *agent
+	until  time.Duration // the holder's lease
+}
+
+func newJudge(t *trial) *judge {
+	return &judge{
+		trial: t, admissions: map[string][]admission{}, refunds: map[string]int64{},
+		overdrawn: map[string]int64{}, agents: map[*agent]*observed{},
+	}
+}
+
+func (j *judge) watch(a *agent) {
+	o := &observed{peers: allocator.MaxAgents, largest: map[string]allocator.Share{}}
+	j.agents[a] = o
+	a.onUpdate = func(update *allocator.Update) {
+		o.term, o.relaysGuesses = update.Term, o.relaysGuesses || a.guessed
+		if update.Lease > 0 {
+			o.leaseUntil = max(o.leaseUntil, a.when(update.Echo+update.Lease))
+		}
+		if len(update.Seats) > 0 {
+			o.peers = min(o.peers, int64(update.Seats[0].Count))
+		}
+		for _, grant := range update.Grants {
+			most := o.largest[grant.Key.Rule]
+			o.largest[grant.Key.Rule] = allocator.Share{Rate: max(most.Rate, grant.Share.Rate), Cap: max(most.Cap, grant.Share.Cap)}
+		}
+	}
+}
+
+func (j *judge) fail(format string, values ...any) {
+	if len(j.failures) < 3 {
+		j.failures = append(j.failures, fmt.Errorf("at %v: %s", j.trial.now, fmt.Sprintf(format, values...)))
+	}
+}
+
+// begin notes a call and returns the function that takes its result.
+func (j *judge) begin(a *agent, parts []allocator.Part, then func(result)) func(result) {
+	w, began := j.trial.world, j.trial.now
+	a.openCalls++
+	return func(r result) {
+		a.openCalls--
+		if r.err != nil && !errors.Is(r.err, host.ErrNotReady) && !errors.Is(r.err, host.ErrClosed) {
+			j.fail("a call failed: %v", r.err)
+		}
+		if r.Allowed {
+			record := admission{Admission: envelope.Admission{Call: began, Return: w.now}, host: a.id, outage: r.Outage, guesser: a}
+			var server *agent
+			if a.lastDaemon != nil {
+				server = a.lastDaemon
+				record.host = server.id
+			}
+			if a.guessed {
+				record.guesser, record.term = server, j.agents[a].term
+			}
+			for _, part := range parts {
+				record.Cost = part.Cost
+				j.admit(a, j.trial.full.Get(part.Key.Rule), record)
+			}
+		}
+		then(r)
+	}
+}
+
+func (j *judge) admit(a *agent, rule *rules.Rule, record admission) {
+	if record.outage && rule.OnOutage == rules.Allow || rule.Mode == rules.Optimistic {
+		j.overdrawn[rule.Name] += record.Cost
+		return
+	}
+	if rule.Limit.Kind != rules.Concurrency {
+		// One part of a call may have been guessed while this one was paid for.
+		record.outage = record.outage && rule.OnOutage == rules.Local
+		j.admissions[rule.Name] = append(j.admissions[rule.Name], record)
+		return
+	}
+	j.permits = append(j.permits, permit{a, j.agents[a].leaseUntil})
+	var inUse int64
+	for _, p := range j.permits {
+		if !p.holder.dead && j.trial.now < p.until {
+			inUse++
+		}
+	}
+	if inUse > rule.Limit.Burst {
+		j.fail("rule %s has %d permits in use, of %d", rule.Name, inUse, rule.Limit.Burst)
+	}
+}
+
+func (j *judge) release(a *agent) {
+	if i := slices.IndexFunc(j.permits, func(p permit) bool { return p.holder == a }); i >= 0 {
+		j.permits = slices.Delete(j.permits, i, i+1)
+	}
+}
+
+// closed notes that an agent has given up its permits.
+func (j *judge) closed(a *agent) {
+	j.permits = slices.DeleteFunc(j.permits, func(p permit) bool { return p.holder == a })
+}
+
+// forget excuses what missing agents spent of slow keys since the last
+// checkpoint could have known, which is up to a lease before it was taken.
+func (j *judge) forget(missing []allocator.AgentID, checkpointed time.Duration) {
+	for _, id := range missing {
+		j.forgotten = append(j.forgotten, forgotten{id, checkpointed - allocator.Lease - time.Second, j.trial.now})
+	}
+}
+
+func (j *judge) verdict() error {
+	for a := range j.agents {
+		if !a.dead && a.openCalls > 0 {
+			j.fail("%d calls never returned", a.openCalls)
+		}
+	}
+	for _, s := range j.trial.subjects {
+		rule := j.trial.full.Get(s.name)
+		j.checkEnvelope(rule)
+		j.checkOutages(rule)
+	}
+	return errors.Join(j.failures...)
+}
+
+func (j *judge) checkEnvelope(rule *rules.Rule) {
+	limit := rule.Limit
+	var exact []envelope.Admission
+	var total int64
+	for _, a := range j.admissions[rule.Name] {
+		excused := func(f forgotten) bool { return f.host == a.host && a.Return >= f.from && a.Call <= f.to }
+		if !a.outage && !(allocator.Slow(&limit) && slices.ContainsFunc(j.forgotten, excused)) {
+			exact, total = append(exact, a.Admission), total+a.Cost
+		}
+	}
+	if limit.Kind == rules.Quota && total-j.refunds[rule.Name] > limit.Burst {
+		j.fail("rule %s admitted %d of its quota of %d", rule.Name, total-j.refunds[rule.Name], limit.Burst)
+	}
+	if limit.Kind == rules.Bucket {
+		limit.Burst += int64(j.freezes) * (limit.Burst / 100) // A thawed process may spend its batch.
+	}
+	if span := envelope.Worst(exact, limit, maxDrift); span.Over() {
+		j.fail("rule %s: %v", rule.Name, span)
+	}
+}
+
+// checkOutages holds each guesser to the written bound of the local policy.
+func (j *judge) checkOutages(rule *rules.Rule) {
+	type guesser struct {
+		agent *agent
+		term  int64
+	}
+	guesses := map[guesser][]envelope.Admission{}
+	for _, a := range j.admissions[rule.Name] {
+		if who := (guesser{a.guesser, 0}); a.outage {
+			if a.guesser == nil {
+				who.term = a.term
+			}
+			guesses[who] = append(guesses[who], a.Admission)
+			j.overdrawn[rule.Name] += a.Cost
+		}
+	}
+	rate, burst := envelope.PerSecond(rule.Limit.Rate), float64(rule.Limit.Burst)
+	for who, admissions := range guesses {
+		perSecond, most := rate, burst
+		if o := j.agents[who.agent]; o != nil {
+			split := float64((rule.Limit.Burst + o.peers - 1) / o.peers)
+			share := o.largest[rule.Name]
+			perSecond = max(rate*split/burst, float64(share.Rate)/allocator.PerSecond)
+			if most = split + float64(share.Cap); o.relaysGuesses {
+				perSecond, most = perSecond+rate, most+burst
+			}
+		}
+		if span := envelope.Bucket(admissions, perSecond*(1+maxDrift), most); span.Over() {
+			j.fail("rule %s in an outage: %v", rule.Name, span)
+		}
+	}
+}

@@ -1,0 +1,157 @@
+package sim
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ration-limiter/ration/allocator"
+)
+
+const (
+	electionTTL = 2 * time.Second
+	// writeTime is how long a write to etcd takes.
+	writeTime = 5 * time.Millisecond
+	// checkpointGap is the time between checkpoints that nothing hurries.
+	checkpointGap = time.Second
+	never         = allocator.Forever
+)
+
+// etcd holds what a leader stores. Only the newest term can write.
+type etcd struct {
+	term      int64
+	downUntil time.Duration
+	roster    []allocator.AgentID
+	records   []storedRecord
+	// checkpointed is when the last checkpoint that completed had begun.
+	checkpointed time.Duration
+}
+
+type storedRecord struct {
+	allocator.Record
+	at time.Duration
+}
+
+// leader is one term.
+type leader struct {
+	process
+	server server
+	ledger *allocator.Ledger
+	term   int64
+	// trustedUntil is when it can no longer confirm its election lease.
+	trustedUntil time.Duration
+	wake         timer
+
+	storeWanted, storing bool
+	// silent lists the agents of the inherited roster that have not reported.
+	silent map[allocator.AgentID]bool
+	// onSettled is called when it stops waiting for them.
+	onSettled func(missing []allocator.AgentID)
+}
+
+// elect starts a new term from what etcd holds.
+func (w *world) elect(overlap time.Duration) *leader {
+	w.etcd.term++
+	l := &leader{process: w.newProcess(), term: w.etcd.term, trustedUntil: never, silent: map[allocator.AgentID]bool{}}
+	l.ledger = allocator.New(l.clock(), l.wall(), allocator.Config{
+		Term: l.term, Rules: w.rules, Roster: w.etcd.roster, Overlap: overlap, Shards: 2,
+		OnStore: func() { l.storeWanted = true },
+	})
+	for _, stored := range w.etcd.records {
+		stored.Age = allocator.AtLeast(w.now - stored.at)
+		l.ledger.Restore(l.clock(), stored.Record)
+	}
+	for _, id := range w.etcd.roster {
+		l.silent[id] = true
+	}
+	l.server = server{process: &l.process, core: l.ledger, serving: l.trusted}
+	l.server.onReport = func(a *agent, report *allocator.Report) {
+		if report.Opened {
+			delete(l.silent, a.id)
+		}
+	}
+	l.process.settle = l.settle
+	w.leaders = append(slices.DeleteFunc(w.leaders, func(old *leader) bool { return old.dead }), l)
+	l.after(0, l.tick)
+	l.after(checkpointGap, l.checkpointRegularly)
+	return l
+}
+
+func (w *world) leader() *leader { return w.leaders[len(w.leaders)-1] }
+
+func (l *leader) wall() time.Time { return l.world.start.Add(l.world.now) }
+
+func (l *leader) trusted() bool { return !l.dead && l.world.now < l.trustedUntil }
+
+func (l *leader) tick() {
+	if !l.trusted() {
+		l.server.endAll()
+	}
+	l.ledger.Tick(l.clock(), l.wall())
+	l.after(l.ledger.Interval(), l.tick)
+}
+
+func (l *leader) settle() {
+	l.server.flush()
+	if l.silent != nil && !l.ledger.Recovering() {
+		if l.onSettled != nil {
+			l.onSettled(slices.Sorted(maps.Keys(l.silent)))
+		}
+		l.silent = nil
+	}
+	if l.trusted() {
+		l.wake.arm(&l.process, l.ledger.Due(), func() {
+			if l.trusted() {
+				l.ledger.Wake(l.clock())
+			}
+		})
+	}
+	if l.storeWanted && !l.storing {
+		l.store()
+	}
+}
+
+func (l *leader) checkpointRegularly() {
+	l.storeWanted = true
+	l.after(checkpointGap, l.checkpointRegularly)
+}
+
+// store writes the roster and a checkpoint, fenced by the term.
+func (l *leader) store() {
+	w := l.world
+	l.storeWanted, l.storing = false, true
+	roster, changed := l.ledger.Roster()
+	begun, round := w.now, l.ledger.Checkpoint(l.clock(), false)
+	var records []allocator.Record
+	if round != nil {
+		records = round.Next(l.clock(), round.Left())
+	}
+	w.after(max(w.etcd.downUntil-w.now, 0)+writeTime, func() {
+		if w.etcd.term != l.term {
+			return
+		}
+		if changed {
+			w.etcd.roster = roster
+		}
+		for _, record := range records {
+			w.etcd.records = append(w.etcd.records, storedRecord{record, begun})
+		}
+		if round != nil {
+			w.etcd.checkpointed = begun
+		}
+		l.do(func() {
+			if l.storing = false; changed {
+				l.ledger.RosterStored(roster)
+			}
+			if round != nil {
+				round.Stored()
+			}
+		})
+	})
+}
+
+// stop ends the leader's process, and with it its connections.
+func (l *leader) stop() {
+	l.server.endAll()
+	l.dead = true
+}

@@ -1,0 +1,166 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/envelope"
+	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// maxHold is the longest that a trial's caller keeps a permit.
+const maxHold = 250 * time.Millisecond
+
+// moveLoad changes how much is offered, and where.
+func (t *trial) moveLoad() {
+	t.busy, t.load = t.rand.IntN(len(t.hosts)+1), []float64{0.2, 0.8, 1.5, 3}[t.rand.IntN(4)]
+	if t.faulting {
+		t.after(t.between(100*time.Millisecond, 3*time.Second), t.moveLoad)
+	}
+}
+
+func (t *trial) caller() *agent {
+	s := t.hosts[t.rand.IntN(len(t.hosts))]
+	if t.busy < len(t.hosts) && t.rand.IntN(10) > 0 {
+		s = t.hosts[t.busy]
+	}
+	if i := t.rand.IntN(1 + 3*len(s.processes)); i > 0 {
+		return s.processes[i%len(s.processes)]
+	}
+	return s.agent
+}
+
+func (t *trial) exponential(perSecond float64) time.Duration {
+	return time.Duration(t.rand.ExpFloat64() / perSecond * float64(time.Second))
+}
+
+// offer makes calls on a rule, with every verb, until the faults stop.
+func (t *trial) offer(s subject) {
+	if !t.faulting {
+		return
+	}
+	t.after(t.exponential(s.perSecond*t.load), func() { t.offer(s) })
+	a := t.caller()
+	if !a.running() && t.rand.IntN(10) > 0 {
+		return // Some calls pile up on a frozen process; most go elsewhere.
+	}
+	a.do(func() { t.call(a, s) })
+}
+
+func (t *trial) part(s subject) allocator.Part {
+	return allocator.Part{Key: allocator.Key{Rule: s.name, Name: trialKey}, Cost: 1 + t.rand.Int64N(s.maxCost)}
+}
+
+func (t *trial) kind(s subject) rules.Kind { return t.full.Get(s.name).Limit.Kind }
+
+func (t *trial) call(a *agent, s subject) {
+	parts, verb, choice := []allocator.Part{t.part(s)}, host.Spend, t.rand.IntN(100)
+	if t.kind(s) == rules.Concurrency {
+		verb = host.Acquire
+	} else if other := t.subjects[t.rand.IntN(len(t.subjects))]; choice < 20 && t.kind(other) != rules.Concurrency {
+		parts = append(parts, t.part(other))
+	}
+	done := t.judge.begin(a, parts, func(r result) {
+		switch {
+		case !r.Allowed:
+		case verb == host.Acquire:
+			a.after(t.between(0, maxHold), func() {
+				t.judge.release(a)
+				a.core.Release(a.clock(), a.core.Table(s.name), trialKey, 0)
+			})
+		case t.kind(s) == rules.Quota && choice%8 == 0 && !r.Outage:
+			a.after(t.between(0, maxHold), func() {
+				if a.core.Refund(a.clock(), a.core.Table(s.name), trialKey, 1) == nil {
+					t.judge.refunds[s.name]++
+				}
+			})
+		}
+	})
+	switch table := a.core.Table(s.name); {
+	case choice >= 85:
+		a.wait(verb, parts[0], t.between(0, time.Second), done)
+	case choice >= 80:
+		if call := a.decide(verb, parts, done); call != nil {
+			a.giveUpAfter(t.between(0, t.roundTrip), call, done)
+		}
+	default:
+		a.decide(verb, parts, done)
+		if table != nil && choice == 50 && verb == host.Spend {
+			_ = a.core.Charge(a.clock(), table, trialKey, 3) // A closing agent refuses, which is right.
+		} else if table != nil && choice == 51 && t.rand.IntN(4) == 0 {
+			_ = a.core.Pause(a.clock(), table, trialKey, t.between(0, time.Second))
+		}
+	}
+}
+
+// requireService checks that the fleet has recovered: a limiter that refuses
+// everything would pass every other check.
+func (t *trial) requireService() error {
+	var failures []error
+	for _, s := range t.subjects {
+		if t.kind(s) == rules.Concurrency {
+			failures = append(failures, t.requirePermits(s))
+		} else {
+			failures = append(failures, t.requireAccuracy(s))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// requireAccuracy offers a load near the limit. A key that refills slowly may
+// rightly still be spent, so a fresh one stands in.
+func (t *trial) requireAccuracy(s subject) error {
+	const span, least = 3 * time.Second, 0.99
+	rule, key := t.full.Get(s.name), trialKey
+	if allocator.Slow(&rule.Limit) || t.judge.overdrawn[s.name] > 0 {
+		key = "fresh"
+	}
+	begin := t.now
+	ideal := envelope.NewIdeal(rule.Limit, t.start.Add(begin))
+	var wanted, admitted, outages int64
+	for t.now-begin < span {
+		t.run(t.exponential(0.7 * s.perSecond))
+		part, a := t.part(s), t.caller()
+		if part.Key.Name = key; ideal.Allow(t.now-begin, part.Cost) {
+			wanted += part.Cost
+		}
+		a.do(func() {
+			a.decide(host.Spend, []allocator.Part{part}, func(r result) {
+				if r.Allowed {
+					admitted += part.Cost
+				}
+				if r.Outage {
+					outages++
+				}
+			})
+		})
+	}
+	t.run(host.AskTimeout)
+	// A moment's delay can swap the last call for a smaller one.
+	if float64(admitted+s.maxCost) < least*float64(wanted) || outages > 0 {
+		return fmt.Errorf("after the faults, rule %s admits %d of %d, with %d outage decisions", s.name, admitted, wanted, outages)
+	}
+	return nil
+}
+
+// requirePermits has one process take every permit.
+func (t *trial) requirePermits(s subject) error {
+	a, permits, got := t.caller(), t.full.Get(s.name).Limit.Burst, int64(0)
+	for range permits + 1 {
+		a.do(func() {
+			a.decide(host.Acquire, []allocator.Part{t.part(s)}, func(r result) {
+				if r.Allowed {
+					got++
+				}
+			})
+		})
+		t.run(host.AskTimeout / 4)
+	}
+	if got != permits {
+		return fmt.Errorf("after the faults, rule %s gives %d of its %d permits", s.name, got, permits)
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/rules"
+)
+
+const (
+	faultSpan = 14 * time.Second
+	// calmSpan lets the longest fault end, leases run out and debts be repaid.
+	calmSpan = 30 * time.Second
+	maxDrift = 0.005
+	// rulesPerTrial keeps a trial short; the seeds cover the combinations.
+	rulesPerTrial = 2
+	trialKey      = "k"
+)
+
+// subject is a rule under trial.
+type subject struct {
+	name string
+	// limit and lowered are the YAML of the rule's limit before and after an edit.
+	limit, lowered, options string
+	// perSecond is about the calls that saturate it.
+	perSecond float64
+	maxCost   int64
+}
+
+func subjects() []subject {
+	return []subject{
+		{"deny", "limit: 60/s, burst: 200", "limit: 20/s, burst: 30", "on_outage: deny", 60, 1},
+		{"local", "limit: 60/s", "limit: 30/s", "on_outage: local", 60, 1},
+		{"allow", "limit: 40/s", "limit: 10/s", "on_outage: allow", 40, 1},
+		{"costly", "limit: 300/s, burst: 150", "limit: 300/s, burst: 60", "on_outage: deny", 50, 12},
+		{"small", "limit: 4/s", "limit: 2/s", "on_outage: local", 8, 1},
+		{"slow", "limit: 600/min", "limit: 60/min", "on_outage: deny", 50, 2},
+		{"strict", "limit: 50/s", "limit: 20/s", "strict: true", 50, 1},
+		{"window", "limit: 200/8s", "limit: 100/8s", "strict: true", 30, 2},
+		{"quota", "quota: 400/day", "quota: 100/day", "timezone: UTC", 30, 2},
+		{"permits", "concurrency: 6", "concurrency: 3", "on_outage: deny", 50, 1},
+		{"optimistic", "limit: 50/s", "limit: 25/s", "mode: optimistic", 50, 1},
+	}
+}
+
+// trial is a run with faults.
+type trial struct {
+	*world
+	log      io.Writer
+	subjects []subject
+	// full has each rule at its highest limit, which no edit may get around.
+	full, lowered *rules.Set
+	hosts         []*site
+	// busy is the site that gets most of the calls.
+	busy int
+	// load is the multiple of each limit that is offered.
+	load     float64
+	faulting bool
+	judge    *judge
+}
+
+// site is a host: one agent, or a daemon and its processes.
+type site struct {
+	agent     *agent
+	processes []*agent
+}
+
+// Trial runs a small fleet through the faults that a seed picks. It checks the
+// envelope and the outage bounds throughout, then stops the faults and requires
+// full service again. It narrates the faults to log.
+func Trial(seed uint64, log io.Writer) error {
+	t := &trial{world: newWorld(seed, nil), log: log, faulting: true}
+	t.drift = maxDrift
+	t.roundTrip = t.between(200*time.Microsecond, 5*time.Millisecond)
+	all := subjects()
+	for _, i := range t.rand.Perm(len(all))[:rulesPerTrial] {
+		t.subjects = append(t.subjects, all[i])
+		t.say("rule %s: %s, %s", all[i].name, all[i].limit, all[i].options)
+	}
+	var err error
+	if t.full, err = t.ruleSet(false); err != nil {
+		return err
+	}
+	if t.lowered, err = t.ruleSet(true); err != nil {
+		return err
+	}
+	t.rules, t.judge = t.full, newJudge(t)
+	t.newTerm(0)
+	for range 2 + t.rand.IntN(3) {
+		s := &site{}
+		if t.rand.IntN(3) == 0 {
+			s.processes = make([]*agent, 2)
+		}
+		t.hosts = append(t.hosts, s)
+		t.startHost(s)
+		for i := range s.processes {
+			t.startProcess(s, i)
+		}
+	}
+	t.run(warmUp / 2)
+	t.moveLoad()
+	for _, s := range t.subjects {
+		t.offer(s)
+	}
+	t.after(t.between(0, 2*time.Second), t.injectFault)
+	t.run(faultSpan)
+
+	t.say("the faults stop")
+	t.faulting = false
+	t.editRules(false)
+	t.run(calmSpan)
+	if err := errors.Join(t.judge.verdict(), t.requireService()); err != nil {
+		return fmt.Errorf("seed %d: %w", seed, err)
+	}
+	return nil
+}
+
+func (t *trial) say(format string, values ...any) {
+	if t.log != nil {
+		_, _ = fmt.Fprintf(t.log, "%9.4fs  %s\n", t.now.Seconds(), fmt.Sprintf(format, values...))
+	}
+}
+
+func (t *trial) ruleSet(lowered bool) (*rules.Set, error) {
+	var text strings.Builder
+	text.WriteString("rules:\n")
+	for _, s := range t.subjects {
+		limit := s.limit
+		if lowered {
+			limit = s.lowered
+		}
+		fmt.Fprintf(&text, "  - {name: %s, %s, %s}\n", s.name, limit, s.options)
+	}
+	return rules.Parse([]byte(text.String()))
+}
+
+func (t *trial) startHost(s *site) {
+	s.agent = t.startAgent(nil)
+	if s.processes != nil {
+		s.agent.serveProcesses()
+	}
+	t.judge.watch(s.agent)
+}
+
+func (t *trial) startProcess(s *site, i int) {
+	s.processes[i] = t.startAgent(func() *agent { return s.agent })
+	t.judge.watch(s.processes[i])
+}
+
+func (t *trial) newTerm(overlap time.Duration) {
+	checkpointed, l := t.etcd.checkpointed, t.elect(overlap)
+	t.say("term %d begins", l.term)
+	l.onSettled = func(missing []allocator.AgentID) {
+		t.say("term %d settles, missing %v", l.term, missing)
+		t.judge.forget(missing, checkpointed)
+	}
+}
+
+// callers lists the agents in which calls are made.
+func (s *site) callers() []*agent { return append([]*agent{s.agent}, s.processes...) }
