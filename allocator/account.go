@@ -167,12 +167,15 @@ func (a *account) countSpent(tokens int64, spends []Spend, learning bool) {
 		a.pool.spend(tokens, a.limit)
 		return
 	}
-	floor := min(a.pool.Level, 0)
-	if a.shared != nil && a.limit.Kind == rules.Bucket && !learning {
-		floor = min(a.pool.Level, a.shared.Reserve.Level)
-	}
-	a.pool.spend(min(tokens, a.pool.Level-floor), a.limit)
 	a.record(tokens)
+	switch {
+	case a.limit.Kind != rules.Bucket:
+	case a.shared != nil && !learning:
+		tokens = min(tokens, a.pool.Level-a.shared.Reserve.Level)
+	default:
+		tokens = min(tokens, a.pool.Level)
+	}
+	a.pool.spend(tokens, a.limit)
 }
 
 // record keeps the counts that outlast the pool's own.

@@ -22,10 +22,23 @@ type pending struct {
 	refills time.Duration
 }
 
-// Checkpoint begins a round. With everything set, it covers every key that a
-// new leader would need, so that all earlier records can then be deleted. It
-// returns nil while the leader still waits for agents.
-func (l *Ledger) Checkpoint(now time.Duration, everything bool) *Checkpoint {
+// Resave has the next checkpoint store, of one part of all keys, every one that
+// a new leader would need. Once each part has been stored, all records from
+// before the first can be deleted.
+func (l *Ledger) Resave(now time.Duration, part, parts int) {
+	for i := part; i < len(l.shards); i += parts {
+		s := &l.shards[i]
+		s.mu.Lock()
+		s.idle.Each(func(a *account) {
+			a.unsaved = a.unsaved || a.lasting(now) || a.inherited != nil
+			s.list(a)
+		})
+		s.mu.Unlock()
+	}
+}
+
+// Checkpoint begins a round. It returns nil while the leader still waits for agents.
+func (l *Ledger) Checkpoint(now time.Duration) *Checkpoint {
 	if l.recovering.Load() {
 		return nil
 	}
@@ -33,14 +46,6 @@ func (l *Ledger) Checkpoint(now time.Duration, everything bool) *Checkpoint {
 	c := &Checkpoint{ledger: l, begun: now, applied: map[*Member]uint64{}}
 	for _, m := range l.members.All() {
 		c.applied[m] = m.applied.Load()
-	}
-	if everything {
-		l.eachAccount(func(s *shard, a *account) {
-			a.unsaved = a.unsaved || a.lasting(now) || a.inherited != nil
-			if a.unsaved && !a.listed {
-				a.listed, s.unsaved = true, append(s.unsaved, a)
-			}
-		})
 	}
 	for i := range l.shards {
 		s := &l.shards[i]

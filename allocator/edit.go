@@ -116,9 +116,13 @@ func (l *Ledger) edit(at moment, s *shard, a *account, old *rules.Rule) {
 	}
 	if a.inherited != nil {
 		a.inherited.pool.advance(at, a.limit)
-		a.inherited.pool.convert(at, a.limit, limit, lost)
+		a.inherited.pool.convert(at, a.limit, limit, lost, 0)
 	}
-	if lost = a.pool.convert(at, a.limit, limit, lost); lost.tokens > 0 || a.extra != nil {
+	var unreported int64
+	if a.shared != nil {
+		unreported = min(a.shared.Exposure(at.now), MaxCount)
+	}
+	if lost = a.pool.convert(at, a.limit, limit, lost, unreported); lost.tokens > 0 || a.extra != nil {
 		a.more().hidden = lost
 	}
 	keepsPermits := a.limit.Kind == rules.Concurrency && limit.Kind == rules.Concurrency
@@ -137,8 +141,8 @@ func (l *Ledger) edit(at moment, s *shard, a *account, old *rules.Rule) {
 
 // convert moves a pool to another limit. The new level is the new burst less
 // what was spent, and not below empty; debt stays. It takes and returns the
-// spending that is hidden by that floor.
-func (p *pool) convert(at moment, from, to *rules.Limit, was hidden) hidden {
+// spending that this floor hides, or may once what is unreported has come in.
+func (p *pool) convert(at moment, from, to *rules.Limit, was hidden, unreported int64) hidden {
 	switch {
 	case *from == *to:
 		return was
@@ -163,7 +167,7 @@ func (p *pool) convert(at moment, from, to *rules.Limit, was hidden) hidden {
 		spent, lost = shown, hidden{shown, shown, at.now, at.now + drain, from.Kind == rules.Bucket}
 		progress = p.Progress(from.Rate)
 	}
-	if spent <= to.Burst {
+	if spent+unreported <= to.Burst {
 		lost = hidden{}
 	}
 	*p = fullPool(at, to)

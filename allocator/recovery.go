@@ -148,12 +148,12 @@ func (l *Ledger) inherit(at moment, record *Record, fromAgent bool) {
 		if left := state.HiddenFor - record.Age; left > 0 {
 			lost = hidden{state.Hidden, state.Hidden, at.now - record.Age, at.now + min(left, maxHidden), limit.Kind == rules.Bucket}
 		}
-		if lost = newest.convert(at, &limit, a.limit, lost); lost.tokens > 0 || a.extra != nil {
+		if lost = newest.convert(at, &limit, a.limit, lost, 0); lost.tokens > 0 || a.extra != nil {
 			a.more().hidden = lost
 		}
 		a.inherited = &inherited{state.Term, state.Serial, newest.clone()}
 		a.pool = newest
-		if learning && a.limit.Kind != rules.Strict {
+		if learning && a.limit.Kind == rules.Bucket {
 			// The last leader may have handed out the very refill that has covered this one's count.
 			own = max(own, a.counted)
 			own = min(own, newest.Level-min(before, newest.Level, 0))

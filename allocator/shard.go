@@ -132,6 +132,10 @@ func (s *shard) touch(at moment, a *account) {
 	if a.shared != nil && !a.changed {
 		a.changed, s.changed = true, append(s.changed, a)
 	}
+	s.list(a)
+}
+
+func (s *shard) list(a *account) {
 	if a.unsaved && !a.listed {
 		a.listed, s.unsaved = true, append(s.unsaved, a)
 	}

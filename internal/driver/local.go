@@ -43,7 +43,7 @@ func keepLedger(ctx context.Context, d *Driver, ledger *allocator.Ledger, due <-
 		case <-tick.C:
 			ledger.Tick(d.Now(), time.Now())
 			// There is no etcd, but keys are kept until a checkpoint has had them.
-			round := ledger.Checkpoint(d.Now(), false)
+			round := ledger.Checkpoint(d.Now())
 			for len(round.Next(d.Now(), allocator.MaxItems)) > 0 {
 				continue
 			}

@@ -121,7 +121,7 @@ func (l *leader) store() {
 	w := l.world
 	l.storeWanted, l.storing = false, true
 	roster, changed := l.ledger.Roster()
-	begun, round := w.now, l.ledger.Checkpoint(l.clock(), false)
+	begun, round := w.now, l.ledger.Checkpoint(l.clock())
 	var records []allocator.Record
 	if round != nil {
 		records = round.Next(l.clock(), round.Left())
