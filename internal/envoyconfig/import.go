@@ -190,7 +190,7 @@ func (im *importer) specOf(at place, limit *rateLimit) (rules.Spec, error) {
 	}
 	var count uint32
 	if n := limit.RequestsPerUnit; n.Decode(&count) != nil || n.ShortTag() == "!!float" {
-		return spec, place{at.file, n.Line}.errorf("requests_per_unit %q is not a whole number from 0 to 4294967295", n.Value)
+		return spec, place{at.file, n.Line}.errorf("requests_per_unit %q is not a whole number from 0 to 4294967295, written without quotes", n.Value)
 	}
 	unit := strings.ToLower(limit.Unit)
 	rate := fmt.Sprintf("%d/%s", count, unit)

@@ -20,11 +20,11 @@ func everything() rulestore.Scope { return rulestore.Scope{Expected: rulestore.A
 // replica is a store with the helpers that let tests read as prose.
 type replica struct {
 	*rulestore.Store
-	t      *testing.T
+	t      testing.TB
 	client *clientv3.Client
 }
 
-func open(t *testing.T, client *clientv3.Client) replica {
+func open(t testing.TB, client *clientv3.Client) replica {
 	store := rulestore.Open(client, prefix, zap.NewNop())
 	t.Cleanup(store.Close)
 	return replica{store, t, client}
@@ -82,14 +82,14 @@ func (r replica) keys(kind string) *clientv3.GetResponse {
 	return response
 }
 
-func parse(t *testing.T, list string) *rules.Set {
+func parse(t testing.TB, list string) *rules.Set {
 	t.Helper()
 	set, err := rules.Parse([]byte("rules: [" + list + "]"))
 	require.NoError(t, err)
 	return set
 }
 
-func put(t *testing.T, name, limit string, expected rulestore.Version) rulestore.Edit {
+func put(t testing.TB, name, limit string, expected rulestore.Version) rulestore.Edit {
 	return rulestore.PutRule(parse(t, "{name: "+name+", limit: "+limit+"}").Get(name), expected)
 }
 

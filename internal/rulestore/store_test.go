@@ -120,17 +120,21 @@ func (f lostCommit) Commit(_ context.Context, ops ...clientv3.Op) (*clientv3.Txn
 }
 
 // manyOverrides has random keys, which do not compress, so that it takes several chunks.
-func manyOverrides(name string, n int) rules.Spec {
+func manyOverrides(name string, n, keyBytes int) rules.Spec {
 	spec := rules.Spec{Name: name, LimitSpec: rules.LimitSpec{Limit: "1/s"}}
 	for range n {
-		spec.Overrides = append(spec.Overrides, rules.OverrideSpec{Key: rand.Text(), LimitSpec: spec.LimitSpec})
+		key := rand.Text()
+		for len(key) < keyBytes {
+			key += rand.Text()
+		}
+		spec.Overrides = append(spec.Overrides, rules.OverrideSpec{Key: key, LimitSpec: spec.LimitSpec})
 	}
 	return spec
 }
 
 func TestAChangeInChunksIsWholeOrNothing(t *testing.T) {
 	t.Parallel()
-	set, err := rules.NewSet(manyOverrides("a", 20_000))
+	set, err := rules.NewSet(manyOverrides("a", 500, 1000))
 	require.NoError(t, err)
 	etcd := etcdtest.Start(t)
 	writer, reader := open(t, etcd.Client()), open(t, etcd.Client())
@@ -154,11 +158,22 @@ func TestAChangeInChunksIsWholeOrNothing(t *testing.T) {
 
 func TestAfterALargeApplyEditsAreSmall(t *testing.T) {
 	t.Parallel()
-	specs := make([]rules.Spec, 10_000)
+	applyThenEdit(t, 1000, 5000)
+}
+
+// BenchmarkFullSize makes the same checks at a size that the race detector makes too slow for a test.
+func BenchmarkFullSize(b *testing.B) {
+	for b.Loop() {
+		applyThenEdit(b, 10_000, 100_000)
+	}
+}
+
+func applyThenEdit(t testing.TB, ruleCount, overrides int) {
+	specs := make([]rules.Spec, ruleCount)
 	for i := range specs {
 		specs[i] = rules.Spec{Name: fmt.Sprint("rule-", i), LimitSpec: rules.LimitSpec{Limit: "1/s"}}
 	}
-	specs[0] = manyOverrides("rule-0", 100_000)
+	specs[0] = manyOverrides("rule-0", overrides, 26)
 	set, err := rules.NewSet(specs...)
 	require.NoError(t, err)
 	etcd := etcdtest.Start(t)
