@@ -44,7 +44,7 @@ func (l *Ledger) askOne(at moment, ask *heldAsk, answer *Answer) bool {
 	defer s.touch(at, a)
 	a.noteAsk(ask.link, part.Cost)
 	if a.shared == nil && a.extra == nil && a.limit.Kind != rules.Concurrency &&
-		a.pool.Level >= part.Cost && !l.recovering.Load() {
+		a.pool.Level >= max(part.Cost, 1) && !l.recovering.Load() {
 		l.admit(at, s, a, ask.link, part.Cost, answer) // The usual quiet key.
 		return true
 	}
@@ -93,7 +93,7 @@ func (l *Ledger) askAll(at moment, ask *heldAsk, answer *Answer) bool {
 			accounts[i] = nil
 			continue
 		}
-		cost := ask.Parts[i].Cost
+		cost := max(ask.Parts[i].Cost, 1) // A look needs a token to be there.
 		a.noteAsk(ask.link, cost)
 		for j := range i { // Hashed keys may share an account.
 			if accounts[j] == a {
@@ -101,7 +101,7 @@ func (l *Ledger) askAll(at moment, ask *heldAsk, answer *Answer) bool {
 			}
 		}
 		verdict := l.weigh(at, a, ask, cost)
-		if verdict == affordable && a.hasWaiters() && cost > 0 {
+		if verdict == affordable && a.hasWaiters() {
 			verdict = lacking
 		}
 		if verdict == coming {
@@ -225,6 +225,10 @@ func (l *Ledger) refuse(at moment, s *shard, a *account, cost int64, answer *Ans
 	l.tally(at, a, 0, cost)
 	if p := a.shared; p != nil && p.Lent() != (Share{}) || answer.Outage || len(a.queue()) > 0 {
 		answer.Block = min(answer.Block, l.Interval()) // Others may give tokens up.
+		if rate := a.limit.Rate; p != nil && a.limit.Kind == rules.Bucket && rate.Tokens > 0 && !answer.Outage {
+			// Once the key has gained the cost, a recall could fetch it.
+			answer.Block = min(answer.Block, max(a.pool.until(at, cost, a.limit), a.paused(at.now), micros(MulDiv(cost, rate.Micros, rate.Tokens))))
+		}
 	} else if a.limit.Kind == rules.Bucket {
 		answer.Block = min(a.takeTurn(at.now, answer.Block, cost), MaxBlock)
 	}

@@ -25,6 +25,7 @@ type Partition struct {
 	recalling   int // holders whose answer to a recall is awaited
 	recallAfter time.Duration
 	splitAt     time.Duration
+	calmAt      time.Duration // when the key was last not overloaded
 	// stirred is set when a demand has doubled or halved since the last split.
 	stirred bool
 }

@@ -1,16 +1,23 @@
 package allocator
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// A share's cap is capIntervals of its rate plus capCalls calls, which rides
 	// out chance bunching; with less than minCapCalls it is not worth having.
 	capIntervals = 2
 	capCalls     = 12
-	minCapCalls  = 2
+	minCapCalls  = 3
 	// A share changes only by more than one part in tolerance, so that noise
 	// sends no grants.
 	tolerance = 32
+	// A key is overloaded after overloadIntervals of refusing, while demand
+	// exceeds its rate by one part in overloadDivisor.
+	overloadIntervals = 3
+	overloadDivisor   = 8
 	// repaySpan is the time in which the reserve's debt is to be repaid.
 	repaySpan = 200 * time.Millisecond
 	// splitCost spaces the splits of a key by its number of holders.
@@ -28,6 +35,8 @@ type Pressure struct {
 	Queued int64
 	// Refusing is set when calls have lately been refused for want of tokens.
 	Refusing bool
+	// Capped is set when the limit is itself a share, and all that its holder can get.
+	Capped bool
 }
 
 // SplitDue reports whether a split now, between intervals, is affordable.
@@ -42,8 +51,10 @@ func (p *Partition) Stirred() bool { return p.stirred }
 // grows only into what is free; the holders' answers call for the next Split.
 func (p *Partition) Split(now time.Duration, pressure Pressure) {
 	p.splitAt, p.stirred = now, false
-	for _, h := range p.holders {
-		if h.void {
+	for _, h := range slices.Backward(p.holders) {
+		if link := h.member.Link(); link != h.link && !link.Opening() {
+			p.drop(h) // It was lent a permit on a stream that had ended.
+		} else if h.void {
 			p.cut(h, Share{})
 		}
 	}
@@ -73,7 +84,8 @@ func (p *Partition) aim(pressure Pressure) (room Share, level int64) {
 		rate := min(h.demand, level)
 		rate += MulDiv(rate, headroom, max(total, 1))
 		h.target = Share{}
-		if rate >= RateOf(h.cost, time.Second) && !h.void {
+		roomy := p.Limit.Cap/minSharedBurst >= h.cost || len(p.holders) == 1 || pressure.Capped && h.demand/2 > level
+		if rate >= RateOf(h.cost, time.Second) && roomy && !h.void {
 			h.target = Share{rate, min(accrued(rate, capIntervals*pressure.Interval)+capCalls*h.cost, room.Cap)}
 			caps = Add(caps, h.target.Cap)
 		}
@@ -84,12 +96,21 @@ func (p *Partition) aim(pressure Pressure) (room Share, level int64) {
 		if caps > room.Cap {
 			h.target.Cap = MulDiv(h.target.Cap, room.Cap, caps)
 		}
-		if h.target.Cap < minCapCalls*h.cost {
+		if h.target.Cap < h.leastCap(level) {
 			h.target = Share{}
 			room.Rate -= min(h.demand, level)
 		}
 	}
 	return room, level
+}
+
+// leastCap returns the smallest cap worth having. A host that wants far more
+// than it gets spends each token as it comes, and needs less room.
+func (h *holder) leastCap(level int64) int64 {
+	if h.demand/2 > level {
+		return (minCapCalls - 1) * h.cost
+	}
+	return minCapCalls * h.cost
 }
 
 // fairLevel divides capacity among the holders and one more claimant. It
@@ -143,6 +164,7 @@ func (p *Partition) grow(now time.Duration, room Share, level int64, pressure Pr
 			heldBack++
 		}
 	}
+	overloaded := p.overloaded(now, pressure)
 	spare := p.Reserve.Level - accrued(min(pressure.Demand, level), capIntervals*pressure.Interval)
 	if pressure.Queued > 0 {
 		spare = 0
@@ -152,7 +174,7 @@ func (p *Partition) grow(now time.Duration, room Share, level int64, pressure Pr
 			continue
 		}
 		share := h.granted.atLeast(h.target.upTo(h.booked.plus(room.minus(p.lent).atLeast(Share{}))))
-		if share.Cap < minCapCalls*h.cost && share.Rate > h.granted.Rate {
+		if share.Cap < h.leastCap(level) && share.Rate > h.granted.Rate {
 			continue
 		}
 		left := max(h.exposure(now)/milliPerToken-accrued(h.demand, now-h.asOf), 0)
@@ -170,13 +192,26 @@ func (p *Partition) grow(now time.Duration, room Share, level int64, pressure Pr
 		if tokens = min(tokens, p.Reserve.Level); tokens < h.cost {
 			tokens = 0
 		}
-		capped = capped && (h.capped || pressure.Refusing) && share.Rate >= h.target.Rate-h.target.Rate/4
+		capped = capped && overloaded && share.Rate >= h.target.Rate-h.target.Rate/4
 		grown := share.Rate-h.granted.Rate > h.granted.Rate/tolerance || share.Cap-h.granted.Cap > h.granted.Cap/4
 		if grown || tokens > 0 || capped != h.capped {
 			h.capped, h.stock = capped, 0
 			p.send(h, share, tokens)
 		}
 	}
+}
+
+// overloaded reports whether the key has been refusing for some time, with
+// demand clearly beyond its rate, or at all with twice its rate.
+// Near the limit a host that stopped asking
+// would refuse calls that the others' tokens could have paid for.
+func (p *Partition) overloaded(now time.Duration, pressure Pressure) bool {
+	demand, _ := p.Demand()
+	refusing := pressure.Refusing || pressure.Queued > 0 || slices.ContainsFunc(p.holders, func(h *holder) bool { return h.capped })
+	if !refusing || demand+pressure.Demand < p.Limit.Rate+p.Limit.Rate/overloadDivisor {
+		p.calmAt = now
+	}
+	return pressure.Capped || refusing && demand/2 >= p.Limit.Rate || now-p.calmAt >= overloadIntervals*pressure.Interval
 }
 
 // splitPermits is Split for a concurrency limit, where demand is a number of

@@ -227,7 +227,7 @@ func (c *Core) splitHolding(now time.Duration, e *entry) {
 	if !h.Shared() {
 		return
 	}
-	pressure := allocator.Pressure{Interval: c.every(), Refusing: now-h.refusedAt <= c.every()}
+	pressure := allocator.Pressure{Interval: c.every(), Refusing: now-h.refusedAt <= c.every(), Capped: h.capped}
 	pressure.Demand, _ = c.ownDemand(now, e)
 	if q := e.more().queue; q != nil {
 		pressure.Queued = q.firstCost()

@@ -44,8 +44,8 @@ type observed struct {
 	// peers is the fewest among which it has been told to split a limit.
 	peers   int64
 	largest map[string]allocator.Share
-	// relaysGuesses is set for a daemon whose leader has guessed.
-	relaysGuesses bool
+	// guessers is the terms whose guesses a daemon may have passed on.
+	guessers map[int64]bool
 }
 
 // forgotten is usage that only a leader and an agent that never reached the
@@ -68,10 +68,12 @@ func newJudge(t *trial) *judge {
 }
 
 func (j *judge) watch(a *agent) {
-	o := &observed{peers: allocator.MaxAgents, largest: map[string]allocator.Share{}}
+	o := &observed{peers: allocator.MaxAgents, largest: map[string]allocator.Share{}, guessers: map[int64]bool{}}
 	j.agents[a] = o
 	a.onUpdate = func(update *allocator.Update) {
-		o.term, o.relaysGuesses = update.Term, o.relaysGuesses || a.guessed
+		if o.term = update.Term; a.guessed {
+			o.guessers[o.term] = true
+		}
 		if update.Lease > 0 {
 			o.leaseUntil = max(o.leaseUntil, a.when(update.Echo+update.Lease))
 		}
@@ -219,8 +221,8 @@ func (j *judge) checkOutages(rule *rules.Rule) {
 			split := float64((rule.Limit.Burst + o.peers - 1) / o.peers)
 			share := o.largest[rule.Name]
 			perSecond = max(rate*split/burst, float64(share.Rate)/allocator.PerSecond)
-			if most = split + float64(share.Cap); o.relaysGuesses {
-				perSecond, most = perSecond+rate, most+burst
+			if most = split + float64(share.Cap); who.agent.relay != nil {
+				perSecond, most = perSecond+rate*float64(len(o.guessers)), most+burst*float64(len(o.guessers))
 			}
 		}
 		if span := envelope.Bucket(admissions, perSecond*(1+maxDrift), most); span.Over() {
