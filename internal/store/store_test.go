@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -143,6 +144,27 @@ func TestTheLogStaysShortAndKeepsQuietKeys(t *testing.T) {
 	require.EqualValues(t, 500, second.level("busy"))
 	for _, key := range quiet {
 		require.EqualValues(t, 600, second.level(key))
+	}
+}
+
+func TestARewriteInPartsDropsOnlyWhatItHasReplaced(t *testing.T) {
+	t.Parallel()
+	client := etcdtest.Start(t).Client()
+	first := lead(t, client, "/r")
+	quiet, busy := keys(300, 8), keys(partRecords/2, 9)
+	first.charge(400, quiet...)
+	for range 1 + spareRecords/len(busy) {
+		first.charge(1, busy...)
+		first.flush()
+	}
+	require.Eventually(t, func() bool {
+		return first.Counters.StoredBytes.Load() < first.Counters.Bytes.Load()/2
+	}, patience, poll)
+	first.end()
+
+	second := lead(t, client, "/r")
+	for _, key := range slices.Concat(quiet, busy) {
+		require.Equal(t, first.level(key), second.level(key))
 	}
 }
 

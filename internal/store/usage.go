@@ -23,9 +23,6 @@ const (
 	writeBudget = 4 << 20
 	// maxStoredBytes keeps the log from filling etcd whatever the keys are.
 	maxStoredBytes = 768 << 20
-	// The log is rewritten when it holds twice what the last rewrite did and
-	// this much more, which bounds both the writing and a new leader's reading.
-	spareRecords, spareSegments = 100_000, 128
 	// pageSegments is how many segments one read fetches.
 	pageSegments = 32
 )
@@ -39,7 +36,8 @@ type usageLog struct {
 	// keptRecords and keptSegments are the log's size after its last rewrite.
 	keptRecords, keptSegments int
 	// undone is set when etcd has lost some of this term's writes.
-	undone bool
+	undone  bool
+	rewrite rewrite
 
 	writer        segmentWriter
 	budget        *rate.Limiter
@@ -55,10 +53,6 @@ type segmentInfo struct {
 func (u *usageLog) add(segment segmentInfo) {
 	u.segments, u.next = append(u.segments, segment), segment.number+1
 	u.records, u.bytes = u.records+segment.records, u.bytes+segment.bytes
-}
-
-func (u *usageLog) overgrown() bool {
-	return u.records > 2*u.keptRecords+spareRecords || len(u.segments) > 2*u.keptSegments+spareSegments
 }
 
 func (s *Store) segmentKey(number uint64) string {
@@ -106,19 +100,16 @@ func (s *Store) Restore(ctx context.Context, ledger *allocator.Ledger, now func(
 // saveUsage runs one round of checkpoints.
 func (s *Store) saveUsage(ctx context.Context, ledger *allocator.Ledger, now func() time.Duration) error {
 	u, began := &s.usage, time.Now()
-	rewrite, first := u.undone || u.overgrown(), u.next
-	if round := ledger.Checkpoint(now(), rewrite); round != nil {
-		u.undone = false
+	if !ledger.Recovering() {
+		s.resavePart(ledger, now())
+		round := ledger.Checkpoint(now())
 		if err := s.writeRound(ctx, round, now); err != nil {
 			return err
 		}
 		round.Stored()
 		s.Counters.Saved.Store(began.UnixNano())
-		if rewrite {
-			if err := s.dropBefore(ctx, first); err != nil {
-				return err
-			}
-			u.keptRecords, u.keptSegments = u.records, len(u.segments)
+		if err := s.endPart(ctx); err != nil {
+			return err
 		}
 	}
 	if time.Since(u.clockWritten) >= clockGap {
