@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"math/rand/v2"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -13,8 +14,11 @@ const (
 	busyLag = 10 * time.Millisecond
 	// staleAsk is the age at which an ask's caller is about to give up.
 	staleAsk = 200 * time.Millisecond
-	// shedBlock is how long an agent holds back an ask that was shed.
-	shedBlock = 250 * time.Millisecond
+	// minBlock is how long a hiccup makes an agent hold back its asks.
+	minBlock = 50 * time.Millisecond
+	// lastingBlock marks an overload that is no hiccup. Asks are then shed at
+	// half the age, so that the queue settles where the rest are still in time.
+	lastingBlock = 8 * minBlock
 	// intervalPerAgent keeps routine reports to 10,000 a second.
 	intervalPerAgent = 100 * time.Microsecond
 )
@@ -22,12 +26,17 @@ const (
 // governor keeps an overloaded leader well-conditioned. As the wait for a core
 // grows, reports take turns, so that agents are served alike and their batches
 // grow; the interval lengthens; and asks too old to be of use are shed.
+// Shedding has a cost too, so a shed agent is told to hold back, for longer
+// while the overload lasts.
 //
 // Waiting for a turn parks a goroutine. That keeps Go's run queue short, and so
 // the election's renewals on time, however many agents have something to say.
 type governor struct {
 	turns chan struct{}
 	lag   atomic.Int64
+	// extraBlock is added to minBlock. shedding is set if any ask was shed since the last measure.
+	extraBlock atomic.Int64
+	shedding   atomic.Bool
 
 	reports, asks, shed atomic.Int64
 }
@@ -35,6 +44,8 @@ type governor struct {
 func newGovernor() *governor { return &governor{turns: make(chan struct{}, runtime.GOMAXPROCS(0))} }
 
 func (g *governor) busy() bool { return g.lag.Load() > int64(busyLag) }
+
+func (g *governor) block() time.Duration { return minBlock + time.Duration(g.extraBlock.Load()) }
 
 func (g *governor) takeTurn() {
 	g.turns <- struct{}{}
@@ -51,6 +62,11 @@ func (g *governor) measure(agents int) time.Duration {
 	g.endTurn()
 	lag := (3*time.Duration(g.lag.Load()) + time.Since(asked)) / 4
 	g.lag.Store(int64(lag))
+	block := max(g.block()*7/8, minBlock)
+	if g.shedding.Swap(false) {
+		block = min(2*g.block(), allocator.MaxBlock)
+	}
+	g.extraBlock.Store(int64(block - minBlock))
 	return max(allocator.DefaultInterval, time.Duration(agents)*intervalPerAgent, 4*lag)
 }
 
@@ -58,21 +74,25 @@ func (g *governor) measure(agents int) time.Duration {
 func (g *governor) admit(link *allocator.Link, report *allocator.Report, now time.Duration, busy bool) {
 	g.reports.Add(1)
 	g.asks.Add(int64(len(report.Asks)))
-	if !busy || report.Clock >= now-staleAsk {
+	block, oldest := g.block(), staleAsk
+	if block >= lastingBlock {
+		oldest /= 2
+	}
+	if !busy || report.Clock >= now-oldest {
 		return
 	}
 	// Those that are prepared to queue are still wanted.
-	patient := report.Asks[:0]
-	var stale []allocator.Ask
-	for _, ask := range report.Asks {
-		if ask.Patience > 0 {
-			patient = append(patient, ask)
-		} else {
-			stale = append(stale, ask)
+	asks, kept := report.Asks, 0
+	for i := range asks {
+		if asks[i].Patience > 0 {
+			asks[kept], asks[i] = asks[i], asks[kept]
+			kept++
 		}
 	}
-	if report.Asks = patient; len(stale) > 0 {
-		link.Shed(stale, shedBlock)
+	report.Asks = asks[:kept]
+	if stale := asks[kept:]; len(stale) > 0 {
+		link.Shed(stale, block-rand.N(block/2)) // so that they do not all return together
+		g.shedding.Store(true)
 		g.shed.Add(int64(len(stale)))
 	}
 }

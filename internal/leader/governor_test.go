@@ -46,10 +46,24 @@ func TestOnlyABusyLeaderShedsAndOnlyStaleImpatientAsks(t *testing.T) {
 		require.Len(t, report.Usages, 1)
 		if c.shed {
 			require.Equal(t, []allocator.Ask{{ID: 2, Patience: time.Hour}}, report.Asks)
-			require.Equal(t, []allocator.Answer{{ID: 1, Verdict: allocator.Undecided, Block: shedBlock}}, update.Answers)
+			require.Equal(t, []allocator.Answer{{ID: 1, Verdict: allocator.Undecided, Block: update.Answers[0].Block}}, update.Answers)
+			require.InDelta(t, minBlock*3/4, update.Answers[0].Block, float64(minBlock/4))
 		} else {
 			require.Len(t, report.Asks, 2)
 			require.Empty(t, update.Answers)
 		}
 	}
+}
+
+func TestAgentsHoldBackLongerWhileSheddingLasts(t *testing.T) {
+	g := newGovernor()
+	for range 5 {
+		g.shedding.Store(true)
+		g.measure(1)
+	}
+	require.Equal(t, allocator.MaxBlock, g.block())
+	for range 25 {
+		g.measure(1)
+	}
+	require.Equal(t, minBlock, g.block())
 }

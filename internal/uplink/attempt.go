@@ -20,10 +20,11 @@ const reasonTimeout = 50 * time.Millisecond
 
 var errSilent = errors.New("the server did not answer in time")
 
-// attempt connects to address and, if it serves, runs a session there. Each
+// attempt connects to address and, if it serves, runs a session there; lasted is
+// zero if it did not. Each
 // attempt has a connection of its own, which keeps gRPC's backoff and its cache
 // of DNS out of the way.
-func (u *uplink) attempt(ctx context.Context, address string) (lasted time.Duration, err error) {
+func (u *uplink) attempt(ctx context.Context, address string, patience time.Duration) (lasted time.Duration, err error) {
 	options := append([]grpc.DialOption{
 		grpc.WithStaticStreamWindowSize(wire.Window), grpc.WithStaticConnWindowSize(wire.Window), grpc.WithDisableRetry(),
 	}, u.DialOptions...)
@@ -36,9 +37,9 @@ func (u *uplink) attempt(ctx context.Context, address string) (lasted time.Durat
 	defer cancel(nil)
 
 	s := &stream{ctx: ctx, cancel: cancel, received: make(chan struct{})}
-	if err := u.open(ctx, conn, s); err != nil {
+	if err := u.open(ctx, conn, s, patience); err != nil {
 		if errors.Is(context.Cause(ctx), errSilent) {
-			u.patience = min(2*u.patience, maxPatience)
+			u.patience = min(max(2*patience, minPatience), maxPatience)
 			return 0, errSilent
 		}
 		return 0, err
@@ -48,7 +49,7 @@ func (u *uplink) attempt(ctx context.Context, address string) (lasted time.Durat
 
 	began := time.Now()
 	err = u.session(ctx, s)
-	lasted = time.Since(began)
+	lasted = max(time.Since(began), 1)
 	s.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -57,8 +58,8 @@ func (u *uplink) attempt(ctx context.Context, address string) (lasted time.Durat
 }
 
 // open waits for the first update, for as long as the server shows signs of life.
-func (u *uplink) open(ctx context.Context, conn *grpc.ClientConn, s *stream) (err error) {
-	silence := time.AfterFunc(u.patience, func() { s.cancel(errSilent) })
+func (u *uplink) open(ctx context.Context, conn *grpc.ClientConn, s *stream, patience time.Duration) (err error) {
+	silence := time.AfterFunc(patience, func() { s.cancel(errSilent) })
 	defer silence.Stop()
 	if s.client, err = wire.Open(ctx, conn, u.Hello, u.rules, u.suspect); err != nil {
 		return err

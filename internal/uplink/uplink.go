@@ -20,10 +20,12 @@ import (
 )
 
 const (
-	// A server's silence ends an attempt. The limit starts short, to get away
-	// from a frozen leader, and doubles, to get through to a busy or distant one.
-	minPatience, maxPatience = 500 * time.Millisecond, 4 * time.Second
-	minBackoff, maxBackoff   = 20 * time.Millisecond, 2 * time.Second
+	// A server's silence ends an attempt. The limit doubles each time, because
+	// giving up on a leader that thousands are joining only adds to its work.
+	minPatience, maxPatience = 2 * time.Second, 8 * time.Second
+	// retryPatience is for the server that has just failed, which may be frozen.
+	retryPatience          = 500 * time.Millisecond
+	minBackoff, maxBackoff = 20 * time.Millisecond, 2 * time.Second
 	// settled is how long a session must last not to count as a failure.
 	settled = time.Second
 	// maxRedirects in one round ends a loop between replicas that disagree.
@@ -85,7 +87,8 @@ type uplink struct {
 	// first is where the next round starts: where the last session was, or
 	// was sent. Most breaks are not the leader's death, and a dead one refuses
 	// at once.
-	first string
+	first    string
+	retrying bool
 	// suspect is a leader that has since failed to serve. A standby that hears
 	// of it waits for another.
 	suspect  string
@@ -102,7 +105,11 @@ func (u *uplink) round(ctx context.Context) bool {
 	for redirects := 0; len(queue) > 0 && ctx.Err() == nil; {
 		address := queue[0]
 		queue = queue[1:]
-		lasted, err := u.attempt(ctx, address)
+		patience := u.patience
+		if u.retrying {
+			patience, u.retrying = retryPatience, false
+		}
+		lasted, err := u.attempt(ctx, address, patience)
 
 		var redirect *wire.RedirectError
 		redirected := errors.As(err, &redirect)
@@ -124,7 +131,7 @@ func (u *uplink) round(ctx context.Context) bool {
 		}
 		switch {
 		case lasted > 0 && !again:
-			if u.first = address; redirected {
+			if u.first, u.retrying = address, !redirected; redirected {
 				u.first, u.replicas = redirect.Address, inFront(redirect.Address, u.replicas)
 			}
 			return true

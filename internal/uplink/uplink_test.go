@@ -5,10 +5,12 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -105,17 +107,27 @@ func TestRefusalsRedirectsAndHandoversTakeNoTime(t *testing.T) {
 	})
 }
 
-func TestAFrozenReplicaCostsHalfASecondAndAWaitingOneIsWaitedFor(t *testing.T) {
+func TestAFrozenLeaderCostsHalfASecondAndAWaitingStandbyIsWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		terms, dials := run(t, map[string]replica{"frozen:1": frozen, "standby:1": func(s *stream.Stream) error {
-			for range 20 {
-				require.NoError(t, s.Waiting())
+		var freeze atomic.Bool
+		stop := make(chan struct{})
+		terms, dials := run(t, map[string]replica{"old:1": func(s *stream.Stream) error {
+			if freeze.Swap(true) {
+				return frozen(s)
+			}
+			return leads(1, stop, "old:1")(s)
+		}, "standby:1": func(s *stream.Stream) error {
+			assert.Equal(t, "old:1", s.Failed)
+			for range 80 {
+				assert.NoError(t, s.Waiting())
 				time.Sleep(250 * time.Millisecond)
 			}
 			return leads(1, nil)(s)
-		}}, "frozen:1", "standby:1")
+		}}, "old:1", "standby:1")
 		<-terms
-		require.Equal(t, []time.Duration{0, 500 * time.Millisecond}, dials())
+		close(stop)
+		<-terms
+		require.Equal(t, []time.Duration{0, 0, 500 * time.Millisecond}, dials())
 	})
 }
 
