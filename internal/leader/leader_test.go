@@ -3,11 +3,13 @@ package leader_test
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -67,6 +69,21 @@ func TestAReplicaIsReadyOnceItHasRulesAndStaysSo(t *testing.T) {
 	require.Equal(t, http.StatusOK, probe(first, "/readyz"))
 	first.Etcd.Restart()
 	require.Eventually(t, func() bool { return probe(standby, "/readyz") == http.StatusOK }, patience, poll)
+}
+
+func TestASilentConnectionIsClosedByAStop(t *testing.T) {
+	t.Parallel()
+	r := leadertest.Start(t, hourly)
+	silent, err := net.Dial("tcp", r.Address)
+	require.NoError(t, err)
+	defer silent.Close()
+	require.NoError(t, silent.SetDeadline(time.Now().Add(10*time.Second)))
+	_, err = silent.Read(make([]byte, 1))
+	require.NoError(t, err)
+
+	r.Stop()
+	_, err = io.ReadAll(silent)
+	require.NoError(t, err)
 }
 
 func TestMetricsNameRulesAndNoKeys(t *testing.T) {

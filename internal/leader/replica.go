@@ -136,12 +136,14 @@ func (r *replica) run(ctx context.Context, client *clientv3.Client, listeners Li
 	}
 	agents := r.agentServer()
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
+	connections, closeConnections := context.WithCancel(background)
+	defer closeConnections()
 	ctx, stopCampaign := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	var agentsErr, httpErr error
 	running.Go(func() {
 		defer stopCampaign()
-		if err := agents.Serve(listeners.Agents); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		if err := agents.Serve(boundListener{listeners.Agents, connections}); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 			agentsErr = fmt.Errorf("serve agents: %w", err)
 		}
 	})
@@ -158,7 +160,7 @@ func (r *replica) run(ctx context.Context, client *clientv3.Client, listeners Li
 	err = r.campaign(ctx)
 
 	r.enter(leaving, nil)
-	impatient := time.AfterFunc(redirectTimeout, agents.Stop)
+	impatient := time.AfterFunc(redirectTimeout, closeConnections)
 	agents.GracefulStop()
 	impatient.Stop()
 	stopBackground()

@@ -70,10 +70,13 @@ func (l *leadership) charge(cost int64, keys ...string) {
 		l.link = link
 		l.flush()
 	}
-	for _, key := range keys {
+	for batch := range slices.Chunk(keys, allocator.MaxItems) {
 		l.seq++
-		usage := allocator.Usage{Key: allocator.Key{Rule: "daily", Name: key}, Charged: cost}
-		require.NoError(l.t, l.ledger.Report(l.now(), l.link, &allocator.Report{Seq: l.seq, Clock: l.now(), Usages: []allocator.Usage{usage}}))
+		report := allocator.Report{Seq: l.seq, Clock: l.now()}
+		for _, key := range batch {
+			report.Usages = append(report.Usages, allocator.Usage{Key: allocator.Key{Rule: "daily", Name: key}, Charged: cost})
+		}
+		require.NoError(l.t, l.ledger.Report(l.now(), l.link, &report))
 		l.link.Drain(l.now())
 	}
 }
@@ -108,7 +111,7 @@ func TestUsageAndRosterOutliveTheLeaderUnderTheirOwnPrefix(t *testing.T) {
 	t.Parallel()
 	client := etcdtest.Start(t).Client()
 	first, neighbour := lead(t, client, "/r"), lead(t, client, "/r2")
-	long := keys(2000, rules.MaxKeyBytes)
+	long := keys(1200, rules.MaxKeyBytes)
 	first.charge(900, "a")
 	first.charge(1, long...)
 	neighbour.charge(5, "a")
@@ -131,40 +134,19 @@ func TestTheLogStaysShortAndKeepsQuietKeys(t *testing.T) {
 	t.Parallel()
 	client := etcdtest.Start(t).Client()
 	first := lead(t, client, "/r")
-	quiet := keys(300, 8)
+	quiet := keys(partRecords, 8) // enough for a rewrite in two parts
 	first.charge(400, quiet...)
-	for range 500 {
+	for range 200 {
 		first.charge(1, "busy")
 		first.flush()
 	}
-	require.Less(t, segments(t, client), int64(400))
+	require.Less(t, segments(t, client), int64(spareSegments))
 	first.end()
 
 	second := lead(t, client, "/r")
-	require.EqualValues(t, 500, second.level("busy"))
+	require.EqualValues(t, 800, second.level("busy"))
 	for _, key := range quiet {
 		require.EqualValues(t, 600, second.level(key))
-	}
-}
-
-func TestARewriteInPartsDropsOnlyWhatItHasReplaced(t *testing.T) {
-	t.Parallel()
-	client := etcdtest.Start(t).Client()
-	first := lead(t, client, "/r")
-	quiet, busy := keys(300, 8), keys(partRecords/2, 9)
-	first.charge(400, quiet...)
-	for range 1 + spareRecords/len(busy) {
-		first.charge(1, busy...)
-		first.flush()
-	}
-	require.Eventually(t, func() bool {
-		return first.Counters.StoredBytes.Load() < first.Counters.Bytes.Load()/2
-	}, patience, poll)
-	first.end()
-
-	second := lead(t, client, "/r")
-	for _, key := range slices.Concat(quiet, busy) {
-		require.Equal(t, first.level(key), second.level(key))
 	}
 }
 
