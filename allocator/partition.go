@@ -52,7 +52,9 @@ type holder struct {
 	// level is the most that the holder had left to report at asOf.
 	level int64
 	asOf  time.Duration
-	told  time.Duration // when it was last sent the key's level
+	// behind is set when it has mentioned the key since, before seeing a grant.
+	behind bool
+	told   time.Duration // when it was last sent the key's level
 
 	demand, cost int64
 	stock        int64 // the last stock, which the next doubles
@@ -141,10 +143,10 @@ func (h *holder) exposure(now time.Duration) int64 {
 		return max(milli, 0)
 	}
 	gain := func(span time.Duration) int64 {
-		return Add(MulDiv(h.booked.Rate, int64(max(span, 0)), PerSecond*int64(time.Second)/milliPerToken), 1)
+		return Add(MulDiv(h.booked.Rate, int64(atMost(max(span, 0))), PerSecond*int64(time.Second)/milliPerToken), 1)
 	}
 	since := h.asOf
-	if heard := time.Duration(h.member.heard.Load()); heard > since {
+	if heard := time.Duration(h.member.heard.Load()); heard > since && !h.behind {
 		// It has reported since without mentioning this key, so it spent nothing.
 		milli, since = min(Add(milli, gain(heard-since)), max(h.booked.Cap*milliPerToken, milli)), heard
 	}
@@ -161,7 +163,7 @@ func (p *Partition) Note(now time.Duration, link *Link, report *Report, usage *U
 		// Clocks differ, so allow a little more than the count says.
 		exposure := wholeTokens(h.exposure(now))
 		spent = min(usage.Spent, exposure+exposure/driftDivisor+1)
-		h.level -= spent
+		h.level, h.behind = h.level-spent, true
 	}
 	if report.Replay {
 		return spent, 0
@@ -203,6 +205,7 @@ func (p *Partition) acknowledge(now time.Duration, h *holder, report *Report, us
 	most := wholeTokens(h.exposure(now))
 	returned := min(usage.Returned, most)
 	h.level, h.asOf = min(usage.Level, Add(most, h.booked.Cap)), report.Clock
+	h.behind = false
 	h.serial, h.granted = 0, h.granted.upTo(held)
 	if h.void {
 		returned, h.void = 0, held != Share{} && (!p.Permits || h.granted != Share{})

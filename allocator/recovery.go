@@ -153,9 +153,11 @@ func (l *Ledger) inherit(at moment, record *Record, fromAgent bool) {
 		}
 		a.inherited = &inherited{state.Term, state.Serial, newest.clone()}
 		a.pool = newest
-		if learning && a.limit.Kind == rules.Bucket {
+		if learning && a.limit.Kind != rules.Strict {
 			// The last leader may have handed out the very refill that has covered this one's count.
 			own = max(own, a.counted)
+		}
+		if learning && a.limit.Kind == rules.Bucket {
 			own = min(own, newest.Level-min(before, newest.Level, 0))
 		}
 		a.pool.spend(own, a.limit)

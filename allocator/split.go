@@ -193,7 +193,7 @@ func (p *Partition) grow(now time.Duration, room Share, level int64, pressure Pr
 			tokens = 0
 		}
 		capped = capped && overloaded && share.Rate >= h.target.Rate-h.target.Rate/4
-		grown := share.Rate-h.granted.Rate > h.granted.Rate/tolerance || share.Cap-h.granted.Cap > h.granted.Cap/4
+		grown := share.Rate-h.granted.Rate > h.granted.Rate/tolerance || share.Rate > 0 && share.Cap-h.granted.Cap > h.granted.Cap/4
 		if grown || tokens > 0 || capped != h.capped {
 			h.capped, h.stock = capped, 0
 			p.send(h, share, tokens)

@@ -28,7 +28,10 @@ func (l *Ledger) noteUsages(at moment, link *Link, report *Report, fresh bool) {
 
 func (l *Ledger) noteUsage(at moment, s *shard, a *account, link *Link, report *Report, usage *Usage) {
 	recovering := l.recovering.Load()
-	if report.Term != l.term {
+	// An opening may have been lost with its stream, so an unknown holder's
+	// share is the last leader's whatever the report says.
+	inherited := report.Term != l.term || recovering && (a.shared == nil || a.shared.index[link.member] == nil)
+	if inherited {
 		l.inheritSpent(at, a, usage, recovering)
 	}
 	var urgent bool
@@ -39,7 +42,7 @@ func (l *Ledger) noteUsage(at moment, s *shard, a *account, link *Link, report *
 		}
 		lent, recalling := p.Lent(), p.Recalling()
 		spent, _ := p.Note(at.now, link, report, usage, recovering)
-		if report.Term == l.term {
+		if !inherited {
 			a.countSpent(spent, usage.Spends, recovering)
 		}
 		urgent = p.stirred || recalling || p.Lent().Rate < lent.Rate || p.Permits && p.Lent() != lent

@@ -65,7 +65,7 @@ func (c *Core) admit(now time.Duration, call *Call, outage bool) {
 	}
 	if call.standing {
 		call.release()
-		c.standingEnded(now, call, first.Cost, outage)
+		c.standingEnded(now, call, true, outage)
 		return
 	}
 	call.finished = true
@@ -100,7 +100,7 @@ func (c *Core) refuse(now time.Duration, call *Call, p *part, answer *allocator.
 	if call.standing {
 		// The queue must not ask again in a tight loop.
 		d.blockUntil = max(d.blockUntil, now+min(max(answer.Wait, time.Millisecond), c.every()))
-		c.standingEnded(now, call, 0, false)
+		c.standingEnded(now, call, false, false)
 		return
 	}
 	if p.entry.permits() && p.Cost > 0 {

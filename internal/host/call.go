@@ -147,7 +147,7 @@ func (c *Core) fallBack(now time.Duration, call *Call) {
 	}
 	call.release()
 	if call.standing {
-		c.standingEnded(now, call, 0, false)
+		c.standingEnded(now, call, false, false)
 		return
 	}
 	outcome, about, _ := c.decideParts(now, call, false)

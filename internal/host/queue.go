@@ -166,6 +166,11 @@ func (c *Core) serveQueue(now time.Duration, e *entry) {
 			call.done(now, call, Outcome{}, err)
 			continue
 		}
+		// Tokens count when the leader admits them, so they may go only to a call
+		// that had begun by then.
+		if q.ask != nil && (call.started > q.ask.started || r.Cost != q.ask.parts[0].Cost) {
+			c.withdrawAsk(q)
+		}
 		p := c.plan(now, e, r.Cost, true)
 		if p.source == fromLeader && q.ask == nil && !c.askForQueue(now, e, call) {
 			p = c.plan(now, e, r.Cost, false)
@@ -178,11 +183,15 @@ func (c *Core) serveQueue(now time.Duration, e *entry) {
 		}
 		c.finishWaiter(now, call, c.carryOut(now, e, r.Cost, p), false)
 	}
-	if ask := q.ask; ask != nil {
-		q.ask = nil
-		ask.release()
-		c.agenda.addCancel(ask)
+	if q.ask != nil {
+		c.withdrawAsk(q)
 	}
+}
+
+func (c *Core) withdrawAsk(q *queue) {
+	q.ask.release()
+	c.agenda.addCancel(q.ask)
+	q.ask = nil
 }
 
 func (c *Core) finishWaiter(now time.Duration, call *Call, outcome Outcome, asked bool) {
@@ -213,16 +222,12 @@ func (c *Core) wakeQueue(now time.Duration, e *entry, wait time.Duration) {
 	}
 }
 
-// standingEnded takes the result of a queue's ask: the tokens admitted, if any.
-func (c *Core) standingEnded(now time.Duration, ask *Call, tokens int64, outage bool) {
+// standingEnded takes the result of a queue's ask, which is for its first caller.
+func (c *Core) standingEnded(now time.Duration, ask *Call, admitted, outage bool) {
 	e := ask.parts[0].entry
 	q := e.more().queue
-	q.ask = nil
-	for q.first != nil && tokens >= q.firstCost() {
-		cost := q.firstCost()
-		tokens -= cost
-		c.finishWaiter(now, q.first, c.carryOut(now, e, cost, plan{source: fromLeader, outage: outage}), true)
+	if q.ask = nil; admitted {
+		c.finishWaiter(now, q.first, c.carryOut(now, e, q.firstCost(), plan{source: fromLeader, outage: outage}), true)
 	}
-	c.giveBack(now, ask, e, tokens)
 	c.serveQueue(now, e)
 }

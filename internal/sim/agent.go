@@ -31,11 +31,11 @@ type agent struct {
 	wantsReport bool
 	tick        timer
 
-	// onUpdate, if set, sees each update before the core does.
+	// onUpdate sees each update before the core does.
 	onUpdate func(*allocator.Update)
-	// guessed is set while an update is applied in which the server admitted
-	// something on incomplete knowledge.
-	guessed   bool
+	// onReport sees each report, and onApplied follows each update.
+	onReport  func(*allocator.Report)
+	onApplied func()
 	openCalls int
 }
 
@@ -47,6 +47,7 @@ func (w *world) startAgent(daemon func() *agent) *agent {
 	}
 	a.core = host.New(a.clock(), host.Config{OnReport: func() { a.wantsReport = true }, OnDue: func() {}})
 	a.process.settle = a.settle
+	a.onUpdate, a.onReport, a.onApplied = func(*allocator.Update) {}, func(*allocator.Report) {}, func() {}
 	a.after(w.between(0, allocator.DefaultInterval), a.connect)
 	return a
 }
@@ -99,16 +100,13 @@ func (a *agent) disconnect() {
 func (a *agent) apply(update *allocator.Update) {
 	a.stream.heard = true
 	a.lastDaemon = a.stream.server.daemon
-	a.guessed = slices.ContainsFunc(update.Answers, func(answer allocator.Answer) bool { return answer.Outage })
-	if a.onUpdate != nil {
-		a.onUpdate(update)
-	}
+	a.onUpdate(update)
 	if a.core.Apply(a.clock(), update) != nil {
 		a.disconnect()
 	} else {
 		a.failures = 0
 	}
-	a.guessed = false
+	a.onApplied()
 }
 
 func (a *agent) settle() {
@@ -119,6 +117,7 @@ func (a *agent) settle() {
 		report, ok := a.core.NextReport(a.clock())
 		if a.wantsReport = ok; ok {
 			s.count()
+			a.onReport(&report)
 			s.toServer(func() { s.server.receive(s, report) })
 		}
 	}

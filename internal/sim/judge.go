@@ -44,6 +44,10 @@ type observed struct {
 	// peers is the fewest among which it has been told to split a limit.
 	peers   int64
 	largest map[string]allocator.Share
+	// asks holds the parts of each ask, and guessed is the cost by rule that the update
+	// being applied admits on incomplete knowledge.
+	asks    map[uint64][]allocator.Part
+	guessed map[string]int64
 	// guessers is the terms whose guesses a daemon may have passed on.
 	guessers map[int64]bool
 }
@@ -68,11 +72,26 @@ func newJudge(t *trial) *judge {
 }
 
 func (j *judge) watch(a *agent) {
-	o := &observed{peers: allocator.MaxAgents, largest: map[string]allocator.Share{}, guessers: map[int64]bool{}}
+	o := &observed{
+		peers: allocator.MaxAgents, largest: map[string]allocator.Share{},
+		guessers: map[int64]bool{}, asks: map[uint64][]allocator.Part{}, guessed: map[string]int64{},
+	}
 	j.agents[a] = o
+	a.onReport = func(report *allocator.Report) {
+		for _, ask := range report.Asks {
+			o.asks[ask.ID] = ask.Parts
+		}
+	}
+	a.onApplied = func() { clear(o.guessed) }
 	a.onUpdate = func(update *allocator.Update) {
-		if o.term = update.Term; a.guessed {
-			o.guessers[o.term] = true
+		o.term = update.Term
+		for _, answer := range update.Answers {
+			if answer.Outage && answer.Verdict == allocator.Admitted {
+				o.guessers[o.term] = true
+				for _, part := range o.asks[answer.ID] {
+					o.guessed[part.Key.Rule] += part.Cost
+				}
+			}
 		}
 		if update.Lease > 0 {
 			o.leaseUntil = max(o.leaseUntil, a.when(update.Echo+update.Lease))
@@ -103,17 +122,18 @@ func (j *judge) begin(a *agent, parts []allocator.Part, then func(result)) func(
 			j.fail("a call failed: %v", r.err)
 		}
 		if r.Allowed {
-			record := admission{Admission: envelope.Admission{Call: began, Return: w.now}, host: a.id, outage: r.Outage, guesser: a}
+			record := admission{Admission: envelope.Admission{Call: began, Return: w.now}, host: a.id, outage: r.Outage}
 			var server *agent
 			if a.lastDaemon != nil {
 				server = a.lastDaemon
 				record.host = server.id
 			}
-			if a.guessed {
-				record.guesser, record.term = server, j.agents[a].term
-			}
 			for _, part := range parts {
-				record.Cost = part.Cost
+				record.Cost, record.guesser = part.Cost, a
+				if o := j.agents[a]; r.Outage && o.guessed[part.Key.Rule] >= part.Cost {
+					o.guessed[part.Key.Rule] -= part.Cost
+					record.guesser, record.term = server, o.term
+				}
 				j.admit(a, j.trial.full.Get(part.Key.Rule), record)
 			}
 		}
