@@ -15,6 +15,7 @@ import (
 	"github.com/ration-limiter/ration/internal/access/credential"
 	"github.com/ration-limiter/ration/internal/admin"
 	"github.com/ration-limiter/ration/internal/serve"
+	"github.com/ration-limiter/ration/internal/web"
 )
 
 func (r *replica) httpHandler() (http.Handler, error) {
@@ -26,6 +27,7 @@ func (r *replica) httpHandler() (http.Handler, error) {
 	registry.MustRegister(metrics{r})
 	mux := serve.Mux(r.guard, registry, r.ready)
 	mux.Handle("/v1/", admin.New(admin.Config{Store: r.rules, Guard: r.guard, Live: r, Transport: transport, Log: r.log}))
+	web.Mount(mux)
 	return mux, nil
 }
 
