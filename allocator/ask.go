@@ -179,7 +179,7 @@ func (l *Ledger) weigh(at moment, a *account, ask *heldAsk, cost int64) prospect
 }
 
 func (a *account) noteAsk(link *Link, cost int64) {
-	if p := a.shared; p != nil && p.index[link.member] == nil {
+	if p := a.shared; p != nil && !p.Asked(link) {
 		p.asked = Add(p.asked, cost)
 	}
 }

@@ -26,6 +26,16 @@ func (p *Partition) lendable() int64 {
 	return min(p.Limit.Cap-p.Limit.Cap/4, p.Limit.Cap-p.Pinned)
 }
 
+// Asked notes an ask, and reports whether it is a holder's. One that asks no
+// longer takes itself to be capped.
+func (p *Partition) Asked(link *Link) bool {
+	h := p.index[link.member]
+	if h != nil && h.serial == 0 {
+		h.capped = false
+	}
+	return h != nil
+}
+
 // Restock follows an admitted ask: a holder that keeps asking gets stock that
 // doubles, so that its key turns local within a few calls.
 func (p *Partition) Restock(link *Link) {
@@ -111,5 +121,12 @@ func (p *Partition) idle(now time.Duration, h *holder) int64 {
 	case !h.capped:
 		return min(h.exposure(now)/milliPerToken, h.granted.Cap)
 	}
-	return min(h.exposure(now)/milliPerToken-accrued(h.demand, now-h.asOf), h.granted.Cap)
+	return min(h.left(now), h.granted.Cap)
+}
+
+// left guesses how many tokens a holder has, if it has kept up its demand since
+// it was last heard.
+func (h *holder) left(now time.Duration) int64 {
+	heard := max(h.asOf, time.Duration(h.member.heard.Load()))
+	return max(h.exposure(now)/milliPerToken-accrued(h.demand, now-heard), 0)
 }

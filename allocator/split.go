@@ -177,11 +177,11 @@ func (p *Partition) grow(now time.Duration, room Share, level int64, pressure Pr
 		if share.Cap < h.leastCap(level) && share.Rate > h.granted.Rate {
 			continue
 		}
-		left := max(h.exposure(now)/milliPerToken-accrued(h.demand, now-h.asOf), 0)
+		left := h.left(now)
 		gap, capped := max(share.Cap-left, 0), false
 		var tokens int64
 		switch {
-		case h.target.Cap == 0 || spare <= 0:
+		case h.target.Cap == 0 || spare <= 0 || now < h.recallAfter+pressure.Interval:
 			capped = h.demand > level && h.target.Cap > 0
 		case h.demand > level:
 			tokens = min(gap, spare/heldBack)

@@ -166,6 +166,9 @@ func (c *Core) visit(now time.Duration, e *entry) bool {
 	if h == nil {
 		return d.queue != nil
 	}
+	if h.Reserve.Level >= h.Limit.Cap-h.Lent().Cap && now-h.refusedAt > c.every() {
+		h.capped = false // A full share is not held back, whatever the leader last knew.
+	}
 	demand, _ := c.demand(now, e)
 	if demand == 0 && h.Limit != (allocator.Share{}) && (now-h.usedAt > allocator.Lease || c.closing.Load()) {
 		c.giveUp(now, e)

@@ -86,6 +86,9 @@ func (r relayReply) send(now time.Duration, call *Call, outcome Outcome, err err
 		for i := range call.parts {
 			if e := call.parts[i].entry; e.name() == asked.Key {
 				state = r.relay.state(now, e)
+				if until := e.more().blockUntil; asked.Key == call.refusedKey && until > now {
+					answer.Block = min(answer.Block, until-now)
+				}
 			}
 		}
 		answer.States = append(answer.States, state)
@@ -94,6 +97,9 @@ func (r relayReply) send(now time.Duration, call *Call, outcome Outcome, err err
 	for i := range call.parts {
 		p := &call.parts[i]
 		h := p.entry.holding()
+		if h != nil {
+			h.Asked(r.link)
+		}
 		switch {
 		case h == nil || p.Cost == 0 || answer.Verdict != allocator.Admitted:
 		case h.Permits:

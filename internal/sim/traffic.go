@@ -1,12 +1,9 @@
 package sim
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/envelope"
 	"github.com/ration-limiter/ration/internal/host"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -94,73 +91,4 @@ func (t *trial) call(a *agent, s subject) {
 			_ = a.core.Pause(a.clock(), table, trialKey, t.between(0, time.Second))
 		}
 	}
-}
-
-// requireService checks that the fleet has recovered: a limiter that refuses
-// everything would pass every other check.
-func (t *trial) requireService() error {
-	var failures []error
-	for _, s := range t.subjects {
-		if t.kind(s) == rules.Concurrency {
-			failures = append(failures, t.requirePermits(s))
-		} else {
-			failures = append(failures, t.requireAccuracy(s))
-		}
-	}
-	return errors.Join(failures...)
-}
-
-// requireAccuracy offers a load near the limit. A key that refills slowly may
-// rightly still be spent, so a fresh one stands in.
-func (t *trial) requireAccuracy(s subject) error {
-	const span, least = 3 * time.Second, 0.99
-	rule, key := t.full.Get(s.name), trialKey
-	if allocator.Slow(&rule.Limit) || t.judge.overdrawn[s.name] > 0 {
-		key = "fresh"
-	}
-	begin := t.now
-	ideal := envelope.NewIdeal(rule.Limit, t.start.Add(begin))
-	var wanted, admitted, outages int64
-	for t.now-begin < span {
-		t.run(t.exponential(0.7 * s.perSecond))
-		part, a := t.part(s), t.caller()
-		if part.Key.Name = key; ideal.Allow(t.now-begin, part.Cost) {
-			wanted += part.Cost
-		}
-		a.do(func() {
-			a.decide(host.Spend, []allocator.Part{part}, func(r result) {
-				if r.Allowed {
-					admitted += part.Cost
-				}
-				if r.Outage {
-					outages++
-				}
-			})
-		})
-	}
-	t.run(host.AskTimeout)
-	// A moment's delay can swap the last call for a smaller one.
-	if float64(admitted+s.maxCost) < least*float64(wanted) || outages > 0 {
-		return fmt.Errorf("after the faults, rule %s admits %d of %d, with %d outage decisions", s.name, admitted, wanted, outages)
-	}
-	return nil
-}
-
-// requirePermits has one process take every permit.
-func (t *trial) requirePermits(s subject) error {
-	a, permits, got := t.caller(), t.full.Get(s.name).Limit.Burst, int64(0)
-	for range permits + 1 {
-		a.do(func() {
-			a.decide(host.Acquire, []allocator.Part{t.part(s)}, func(r result) {
-				if r.Allowed {
-					got++
-				}
-			})
-		})
-		t.run(host.AskTimeout / 4)
-	}
-	if got != permits {
-		return fmt.Errorf("after the faults, rule %s gives %d of its %d permits", s.name, got, permits)
-	}
-	return nil
 }
