@@ -16,9 +16,12 @@ const (
 	staleAsk = 200 * time.Millisecond
 	// minBlock is how long a hiccup makes an agent hold back its asks.
 	minBlock = 50 * time.Millisecond
-	// lastingBlock marks an overload that is no hiccup. Asks are then shed at
-	// half the age, so that the queue settles where the rest are still in time.
-	lastingBlock = 8 * minBlock
+	// Once asks have gone stale, a report older than lateAsk loses one ask. That
+	// tells its agent to hold back while the rest can still be answered in time.
+	lateAsk = 20 * time.Millisecond
+	// steadyLag is the wait at which the length of that hold aims: the core is
+	// never idle, and few asks are late.
+	steadyLag = 50 * time.Millisecond
 	// intervalPerAgent keeps routine reports to 10,000 a second.
 	intervalPerAgent = 100 * time.Microsecond
 )
@@ -34,9 +37,9 @@ const (
 type governor struct {
 	turns chan struct{}
 	lag   atomic.Int64
-	// extraBlock is added to minBlock. shedding is set if any ask was shed since the last measure.
+	// extraBlock is added to minBlock. wentStale is set if any ask did since the last measure.
 	extraBlock atomic.Int64
-	shedding   atomic.Bool
+	wentStale  atomic.Bool
 
 	reports, asks, shed atomic.Int64
 }
@@ -62,11 +65,16 @@ func (g *governor) measure(agents int) time.Duration {
 	g.endTurn()
 	lag := (3*time.Duration(g.lag.Load()) + time.Since(asked)) / 4
 	g.lag.Store(int64(lag))
-	block := max(g.block()*7/8, minBlock)
-	if g.shedding.Swap(false) {
-		block = min(2*g.block(), allocator.MaxBlock)
+	block := g.block()
+	switch {
+	case g.wentStale.Swap(false):
+		block += block / 2
+	case block > minBlock && lag > steadyLag:
+		block += block / 16
+	default:
+		block -= block / 16
 	}
-	g.extraBlock.Store(int64(block - minBlock))
+	g.extraBlock.Store(int64(min(max(block, minBlock), allocator.MaxBlock) - minBlock))
 	return max(allocator.DefaultInterval, time.Duration(agents)*intervalPerAgent, 4*lag)
 }
 
@@ -74,11 +82,9 @@ func (g *governor) measure(agents int) time.Duration {
 func (g *governor) admit(link *allocator.Link, report *allocator.Report, now time.Duration, busy bool) {
 	g.reports.Add(1)
 	g.asks.Add(int64(len(report.Asks)))
-	block, oldest := g.block(), staleAsk
-	if block >= lastingBlock {
-		oldest /= 2
-	}
-	if !busy || report.Clock >= now-oldest {
+	block, age := g.block(), now-report.Clock
+	stale, late := age > staleAsk, age > lateAsk && block > minBlock
+	if !busy || !stale && !late {
 		return
 	}
 	// Those that are prepared to queue are still wanted.
@@ -89,10 +95,13 @@ func (g *governor) admit(link *allocator.Link, report *allocator.Report, now tim
 			kept++
 		}
 	}
+	if !stale {
+		kept = max(kept, len(asks)-1)
+	}
 	report.Asks = asks[:kept]
-	if stale := asks[kept:]; len(stale) > 0 {
-		link.Shed(stale, block-rand.N(block/2)) // so that they do not all return together
-		g.shedding.Store(true)
-		g.shed.Add(int64(len(stale)))
+	if shed := asks[kept:]; len(shed) > 0 {
+		link.Shed(shed, block-rand.N(block/2)) // so that they do not all return together
+		g.wentStale.CompareAndSwap(false, stale)
+		g.shed.Add(int64(len(shed)))
 	}
 }

@@ -57,12 +57,12 @@ func TestOnlyABusyLeaderShedsAndOnlyStaleImpatientAsks(t *testing.T) {
 
 func TestAgentsHoldBackLongerWhileSheddingLasts(t *testing.T) {
 	g := newGovernor()
-	for range 5 {
-		g.shedding.Store(true)
+	for range 8 {
+		g.wentStale.Store(true)
 		g.measure(1)
 	}
 	require.Equal(t, allocator.MaxBlock, g.block())
-	for range 25 {
+	for range 50 {
 		g.measure(1)
 	}
 	require.Equal(t, minBlock, g.block())
