@@ -40,7 +40,7 @@ func (p *Partition) Asked(link *Link) bool {
 // doubles, so that its key turns local within a few calls.
 func (p *Partition) Restock(link *Link) {
 	h := p.index[link.member]
-	if h == nil || h.demand == 0 || h.serial != 0 || h.void || !h.reachable() || p.Permits {
+	if h == nil || h.demand == 0 || h.serial != 0 || h.void || !h.reachable() || p.Permits || p.scarce {
 		return
 	}
 	stock := max(2*h.stock, 2*h.cost, h.granted.Cap-max(h.level, 0))
@@ -119,7 +119,7 @@ func (p *Partition) idle(now time.Duration, h *holder) int64 {
 	case p.Permits:
 		return h.granted.Cap
 	case !h.capped:
-		return min(h.exposure(now)/milliPerToken, h.granted.Cap)
+		return min(h.exposure(now)/milliPerToken-1, h.granted.Cap) // Levels are rounded up.
 	}
 	return min(h.left(now), h.granted.Cap)
 }

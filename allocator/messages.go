@@ -83,7 +83,7 @@ type Report struct {
 type Usage struct {
 	Key Key
 
-	// Spent came out of the agent's share.
+	// Spent came out of the agent's share. Permits are counted only to be shown.
 	Spent int64
 	// Spends says when, for a strict limit. What it leaves out counts as spent now.
 	Spends []Spend

@@ -25,7 +25,7 @@ type Partition struct {
 	recalling   int // holders whose answer to a recall is awaited
 	recallAfter time.Duration
 	splitAt     time.Duration
-	calmAt      time.Duration // when the key was last not overloaded
+	scarcity
 	// stirred is set when a demand has doubled or halved since the last split.
 	stirred bool
 }
@@ -159,7 +159,7 @@ func (h *holder) exposure(now time.Duration) int64 {
 // and otherwise withdrawn.
 func (p *Partition) Note(now time.Duration, link *Link, report *Report, usage *Usage, adopt bool) (spent, excess int64) {
 	h := p.index[link.member]
-	if h != nil {
+	if h != nil && !p.Permits {
 		// Clocks differ, so allow a little more than the count says.
 		exposure := wholeTokens(h.exposure(now))
 		spent = min(usage.Spent, exposure+exposure/driftDivisor+1)

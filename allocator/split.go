@@ -14,10 +14,6 @@ const (
 	// A share changes only by more than one part in tolerance, so that noise
 	// sends no grants.
 	tolerance = 32
-	// A key is overloaded after overloadIntervals of refusing, while demand
-	// exceeds its rate by one part in overloadDivisor.
-	overloadIntervals = 3
-	overloadDivisor   = 8
 	// repaySpan is the time in which the reserve's debt is to be repaid.
 	repaySpan = 200 * time.Millisecond
 	// splitCost spaces the splits of a key by its number of holders.
@@ -33,7 +29,7 @@ type Pressure struct {
 	Demand int64
 	// Queued is the cost of the first ask that waits for the reserve.
 	Queued int64
-	// Refusing is set when calls have lately been refused for want of tokens.
+	// Refusing is set when calls have lately been refused, or wait, for want of tokens.
 	Refusing bool
 	// Capped is set when the limit is itself a share, and all that its holder can get.
 	Capped bool
@@ -62,15 +58,24 @@ func (p *Partition) Split(now time.Duration, pressure Pressure) {
 		p.splitPermits(pressure)
 		return
 	}
-	room, level := p.aim(pressure)
-	p.shrink(room)
-	p.grow(now, room, level, pressure)
+	p.gauge(now, pressure)
+	aim := p.aim(now, pressure)
+	p.shrink(now, aim.room)
+	p.grow(now, aim, pressure)
 }
 
-// aim sets each holder's target. It returns the room for all of them and the
-// fair level.
-func (p *Partition) aim(pressure Pressure) (room Share, level int64) {
-	room = Share{Rate: p.Limit.Rate, Cap: max(min(p.lendable(), p.Limit.Cap-pressure.Queued), 0)}
+// aim is what a split works towards.
+type aim struct {
+	// room is for all shares together, and level is the fair rate.
+	room  Share
+	level int64
+	// unsplit is the fair rate of those who have no share, and must ask.
+	unsplit int64
+}
+
+// aim sets each holder's target.
+func (p *Partition) aim(now time.Duration, pressure Pressure) aim {
+	room := Share{Rate: p.Limit.Rate, Cap: max(min(p.lendable(), p.Limit.Cap-pressure.Queued), 0)}
 	if debt := -p.Reserve.Level; debt > 0 {
 		if room.Rate -= RateOf(debt, repaySpan); room.Rate <= 0 {
 			room = Share{}
@@ -79,38 +84,56 @@ func (p *Partition) aim(pressure Pressure) (room Share, level int64) {
 	level, total := p.fairLevel(room.Rate, pressure.Demand)
 	// Headroom is half the demand, from at most three quarters of what is spare.
 	headroom := min((room.Rate-total)/4*3, total/2)
+	idle := p.mayIdle(now) / int64(max(len(p.holders), 1))
 	var caps int64
 	for _, h := range p.holders {
-		rate := min(h.demand, level)
+		rate := min(p.want(h), level)
 		rate += MulDiv(rate, headroom, max(total, 1))
 		h.target = Share{}
-		roomy := p.Limit.Cap/minSharedBurst >= h.cost || len(p.holders) == 1 || pressure.Capped && h.demand/2 > level
+		roomy := p.Limit.Cap/minSharedBurst >= h.cost || len(p.holders) == 1 || h.starving(level)
 		if rate >= RateOf(h.cost, time.Second) && roomy && !h.void {
-			h.target = Share{rate, min(accrued(rate, capIntervals*pressure.Interval)+capCalls*h.cost, room.Cap)}
+			most := Add(idle, idle) // A share is half full on average.
+			if h.starving(level) && idle >= h.cost || len(p.holders) == 1 && pressure.Demand == 0 {
+				most = Add(most, accrued(h.demand, drainSpan)+h.leastCap(level))
+			}
+			h.target = Share{rate, min(accrued(rate, capIntervals*pressure.Interval)+capCalls*h.cost, most, room.Cap)}
 			caps = Add(caps, h.target.Cap)
 		}
 	}
-	// What goes to nobody stays with the reserve, for those who must ask.
-	room.Rate -= min(pressure.Demand, level)
+	unsplit := min(pressure.Demand, level)
 	for _, h := range p.holders {
 		if caps > room.Cap {
 			h.target.Cap = MulDiv(h.target.Cap, room.Cap, caps)
 		}
 		if h.target.Cap < h.leastCap(level) {
 			h.target = Share{}
-			room.Rate -= min(h.demand, level)
+			unsplit += min(h.demand, level)
 		}
 	}
-	return room, level
+	room.Rate -= unsplit
+	return aim{room, level, unsplit}
 }
 
-// leastCap returns the smallest cap worth having. A host that wants far more
-// than it gets spends each token as it comes, and needs less room.
+// starving reports whether a holder wants far more than it gets, and so spends
+// each token as it comes.
+func (h *holder) starving(level int64) bool { return h.demand/2 > level }
+
+// leastCap returns the smallest cap worth having.
 func (h *holder) leastCap(level int64) int64 {
-	if h.demand/2 > level {
+	if h.starving(level) {
 		return (minCapCalls - 1) * h.cost
 	}
 	return minCapCalls * h.cost
+}
+
+// want is a holder's claim. In an overload the reserve has nothing for those who
+// miss, so a host that is within its fair share gets a margin; what it spills
+// goes to the others.
+func (p *Partition) want(h *holder) int64 {
+	if p.overloaded {
+		return h.demand + h.demand/4
+	}
+	return h.demand
 }
 
 // fairLevel divides capacity among the holders and one more claimant. It
@@ -118,7 +141,7 @@ func (h *holder) leastCap(level int64) int64 {
 func (p *Partition) fairLevel(capacity, others int64) (level, total int64) {
 	wants := append(make([]int64, 0, fewHolders+1), others)
 	for _, h := range p.holders {
-		wants = append(wants, h.demand)
+		wants = append(wants, p.want(h))
 	}
 	level = FairLevel(capacity, wants)
 	for _, want := range wants {
@@ -128,19 +151,21 @@ func (p *Partition) fairLevel(capacity, others int64) (level, total int64) {
 }
 
 // shrink cuts shares to their targets, if that is needed for all to fit.
-func (p *Partition) shrink(room Share) {
+func (p *Partition) shrink(now time.Duration, room Share) {
 	var wanted Share
+	var lacking bool
 	for _, h := range p.holders {
 		want := h.granted.atLeast(h.target)
 		wanted = Share{Add(wanted.Rate, want.Rate), Add(wanted.Cap, want.Cap)}
+		lacking = lacking || h.granted.Rate < h.target.Rate/2
 	}
-	short := wanted.minus(room)
-	// Over the limit itself, nothing is tolerated.
 	over := p.free()
-	needRate, needCap := short.Rate > room.Rate/tolerance || over.Rate < 0, short.Cap > room.Cap/tolerance || over.Cap < 0
-	exceeds := func(have, target int64) bool {
-		return have-target > target/tolerance || have > target && (over.Rate < 0 || over.Cap < 0)
+	// Nothing is tolerated over the limit itself.
+	exceeds := func(have, most int64) bool {
+		return have-most > most/tolerance || have > most && (over.Rate < 0 || over.Cap < 0)
 	}
+	needRate := exceeds(wanted.Rate, room.Rate) || lacking && wanted.Rate > room.Rate
+	needCap := exceeds(wanted.Cap, room.Cap) || lacking && wanted.Cap > room.Cap
 	for _, h := range p.holders {
 		share := h.granted
 		if needRate && exceeds(share.Rate, h.target.Rate) {
@@ -148,7 +173,8 @@ func (p *Partition) shrink(room Share) {
 		}
 		// Stock that is in use drains by itself, unless the key is in debt.
 		draining := h.target.Cap == 0 && h.demand > 0 && share.Rate == 0 && room.Cap > 0 && over.Cap >= 0
-		if needCap && !draining && exceeds(share.Cap, h.target.Cap) {
+		hoarding := p.scarce && h.left(now) > h.target.Cap
+		if hoarding || needCap && !draining && exceeds(share.Cap, h.target.Cap) {
 			share.Cap = h.target.Cap
 		}
 		p.cut(h, share)
@@ -156,62 +182,48 @@ func (p *Partition) shrink(room Share) {
 }
 
 // grow raises shares towards their targets and tops them up from the reserve.
-func (p *Partition) grow(now time.Duration, room Share, level int64, pressure Pressure) {
-	// Those who are held back share all that the reserve can spare.
-	var heldBack int64
-	for _, h := range p.holders {
-		if h.demand > level && h.target.Cap > 0 {
-			heldBack++
-		}
-	}
-	overloaded := p.overloaded(now, pressure)
-	spare := p.Reserve.Level - accrued(min(pressure.Demand, level), capIntervals*pressure.Interval)
+func (p *Partition) grow(now time.Duration, aim aim, pressure Pressure) {
+	spare := p.Reserve.Level - min(accrued(aim.unsplit, capIntervals*pressure.Interval), p.mayIdle(now)/2)
 	if pressure.Queued > 0 {
 		spare = 0
 	}
+	// Those who are held back share all that the reserve can spare.
+	gaps := make([]int64, 0, fewHolders)
 	for _, h := range p.holders {
-		if h.serial != 0 || h.void || !h.reachable() {
+		if h.demand > aim.level && h.target.Cap > 0 {
+			gaps = append(gaps, max(h.target.Cap-h.left(now), 0))
+		}
+	}
+	// What the reserve gains between splits lies idle too, if its askers do not come.
+	mayCap := p.overloaded && (pressure.Capped || now-p.scarceAt >= calmSpan || accrued(aim.unsplit, pressure.Interval) <= p.mayIdle(now))
+	portion := FairLevel(max(spare, 0), gaps)
+	for _, h := range p.holders {
+		if h.serial != 0 || h.void || !h.reachable() || h.target.Cap == 0 && !h.capped {
 			continue
 		}
-		share := h.granted.atLeast(h.target.upTo(h.booked.plus(room.minus(p.lent).atLeast(Share{}))))
-		if share.Cap < h.leastCap(level) && share.Rate > h.granted.Rate {
+		share := h.granted.atLeast(h.target.upTo(h.booked.plus(aim.room.minus(p.lent).atLeast(Share{}))))
+		if share.Cap < h.leastCap(aim.level) && share.Rate > h.granted.Rate {
 			continue
 		}
-		left := h.left(now)
-		gap, capped := max(share.Cap-left, 0), false
+		gap, heldBack := max(min(share.Cap, h.target.Cap)-h.left(now), 0), h.demand > aim.level && h.target.Cap > 0
 		var tokens int64
 		switch {
-		case h.target.Cap == 0 || spare <= 0 || now < h.recallAfter+pressure.Interval:
-			capped = h.demand > level && h.target.Cap > 0
-		case h.demand > level:
-			tokens = min(gap, spare/heldBack)
-			capped = tokens < gap/2
-		case left < share.Cap/3:
+		case spare <= 0 || now < h.recallAfter+pressure.Interval:
+		case heldBack:
+			tokens = min(gap, portion)
+		case gap > share.Cap-share.Cap/3:
 			tokens = min(gap, p.Reserve.Level/stockDivisor)
 		}
 		if tokens = min(tokens, p.Reserve.Level); tokens < h.cost {
 			tokens = 0
 		}
-		capped = capped && overloaded && share.Rate >= h.target.Rate-h.target.Rate/4
+		capped := heldBack && mayCap && portion <= h.target.Cap/2 && share.Rate >= h.target.Rate-h.target.Rate/4
 		grown := share.Rate-h.granted.Rate > h.granted.Rate/tolerance || share.Rate > 0 && share.Cap-h.granted.Cap > h.granted.Cap/4
 		if grown || tokens > 0 || capped != h.capped {
 			h.capped, h.stock = capped, 0
 			p.send(h, share, tokens)
 		}
 	}
-}
-
-// overloaded reports whether the key has been refusing for some time, with
-// demand clearly beyond its rate, or at all with twice its rate.
-// Near the limit a host that stopped asking
-// would refuse calls that the others' tokens could have paid for.
-func (p *Partition) overloaded(now time.Duration, pressure Pressure) bool {
-	demand, _ := p.Demand()
-	refusing := pressure.Refusing || pressure.Queued > 0 || slices.ContainsFunc(p.holders, func(h *holder) bool { return h.capped })
-	if !refusing || demand+pressure.Demand < p.Limit.Rate+p.Limit.Rate/overloadDivisor {
-		p.calmAt = now
-	}
-	return pressure.Capped || refusing && demand/2 >= p.Limit.Rate || now-p.calmAt >= overloadIntervals*pressure.Interval
 }
 
 // splitPermits is Split for a concurrency limit, where demand is a number of

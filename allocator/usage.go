@@ -45,7 +45,7 @@ func (l *Ledger) noteUsage(at moment, s *shard, a *account, link *Link, report *
 		if !inherited {
 			a.countSpent(spent, usage.Spends, recovering)
 		}
-		urgent = p.stirred || recalling || p.Lent().Rate < lent.Rate || p.Permits && p.Lent() != lent
+		urgent = p.stirred || p.scarce && usage.Returned > 0 || recalling || p.Lent().Rate < lent.Rate || p.Permits && p.Lent() != lent
 		if p.Permits && len(p.holders) <= fewHolders {
 			p.countInUse()
 		}
@@ -148,7 +148,7 @@ func (l *Ledger) split(at moment, a *account) {
 	}
 	p, interval := a.shared, l.Interval()
 	a.reconcile(at.now, false)
-	pressure := Pressure{Interval: interval, Demand: p.casual, Refusing: at.now-p.refusedAt <= interval}
+	pressure := Pressure{Interval: interval, Demand: p.casual, Refusing: at.now-p.refusedAt <= interval || a.hasWaiters()}
 	if a.extra != nil && len(a.extra.queue) > 0 {
 		pressure.Queued = a.extra.queue[0].cost()
 	}

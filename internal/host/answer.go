@@ -143,6 +143,9 @@ func (c *Core) see(now time.Duration, e *entry, state *allocator.State) {
 		d.viewEra, d.viewSerial = c.era.Load(), state.Serial
 		unknown += d.tally.spent + d.tally.charged - d.tally.refunded
 	}
+	if e.permits() {
+		unknown = 0
+	}
 	level := state.Level - state.InUse - unknown
 	if !e.optimistic() {
 		level = max(level, min(state.Level, 0))

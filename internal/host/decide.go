@@ -176,7 +176,9 @@ func (c *Core) take(now time.Duration, e *entry, cost int64, from source) {
 		h.Pinned += cost
 		h.peak, h.usedAt = max(h.peak, h.Pinned), now
 		h.Credit(0)
-		e.view.Level -= cost
+		if e.view.Level -= cost; from != fromLeader {
+			accumulate(&e.more().tally.spent, cost)
+		}
 		c.note(now, e)
 		return
 	case e.policy.limit.Kind == rules.Unlimited || from == fromLeader:

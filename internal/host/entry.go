@@ -78,6 +78,7 @@ type detail struct {
 	blockEra            uint32
 	asking              int32 // calls that wait for an answer
 	pausedUntil         time.Duration
+	askedSeq            uint64 // the last report that asked for the key
 	pauseSeq            uint64 // the report that carries this host's own pause
 
 	queue    *queue

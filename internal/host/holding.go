@@ -73,15 +73,19 @@ func (c *Core) hold(now time.Duration, e *entry) *holding {
 func (c *Core) applyGrant(now time.Duration, e *entry, grant *allocator.Grant) {
 	h := c.hold(now, e)
 	cut := grant.Share.Rate < h.Limit.Rate || grant.Share.Cap < h.Limit.Cap && grant.Tokens == 0 || grant.Share.Cap == 0
+	// A capped host does not ask, so the leader must be free to send it more.
+	prompt := grant.Capped && (!h.capped || grant.Tokens > grant.Share.Cap/8)
 	h.Limit, h.capped = grant.Share, grant.Capped
 	h.returned = h.Credit(grant.Tokens)
 	if !c.leased(now) || c.closing.Load() {
 		c.giveUp(now, e)
 	}
-	if cut {
+	if !cut {
+		e.more().blockUntil = 0
+	}
+	if cut || prompt {
 		c.hurry(now, e)
 	} else {
-		e.more().blockUntil = 0
 		c.note(now, e)
 	}
 	c.serveQueue(now, e)

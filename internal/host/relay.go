@@ -167,7 +167,10 @@ func (r *Relay) noteUsage(now time.Duration, e *entry, link *allocator.Link, rep
 		c.count(now, e, usage.Overdraft, from)
 		e.since = min(e.since, now-min(usage.Span, allocator.MaxPause))
 	}
-	if !e.permits() {
+	if e.permits() {
+		accumulate(&e.more().tally.spent, usage.Spent)
+		c.note(now, e)
+	} else {
 		c.charge(now, e, usage.Charged)
 		if link.NeverCounted(report) && usage.Refunded > 0 {
 			c.refund(now, e, usage.Refunded)
@@ -230,7 +233,7 @@ func (c *Core) splitHolding(now time.Duration, e *entry) {
 	pressure := allocator.Pressure{Interval: c.every(), Refusing: now-h.refusedAt <= c.every(), Capped: h.capped}
 	pressure.Demand, _ = c.ownDemand(now, e)
 	if q := e.more().queue; q != nil {
-		pressure.Queued = q.firstCost()
+		pressure.Queued, pressure.Refusing = q.firstCost(), pressure.Refusing || q.first != nil
 	}
 	h.Split(now, pressure)
 }

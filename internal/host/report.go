@@ -153,7 +153,8 @@ func (b *builder) addAsk(call *Call, parts []allocator.Part) []allocator.Part {
 		}
 		d := p.entry.more()
 		warm := d.meter.warm() && allocator.Shareable(p.entry.policy.limit)
-		if (p.entry.is(dirty) || d.held != nil || warm || d.tally.refused > 0) && c.unackedItems < hardWindow {
+		news := (d.held != nil || warm || d.tally.refused > 0) && d.askedSeq != c.seq
+		if d.askedSeq = c.seq; (news || p.entry.is(dirty)) && c.unackedItems < hardWindow {
 			b.addUsage(p.entry)
 		}
 		parts = append(parts, allocator.Part{Key: p.entry.name(), Cost: p.Cost})

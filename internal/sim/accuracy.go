@@ -31,7 +31,7 @@ func Rows() []Row {
 	}
 	return []Row{
 		{"Even, 3× the limit", usual, even(8, 3000, long), 0.99, 0.98, true},
-		{"3×, 90% on one host", usual, Load{Hosts: 8, Duration: long, PerSecond: 3000, Hot: 0.9}, 0.99, 0.98, false},
+		{"3×, 90% on one host", usual, Load{Hosts: 8, Duration: 2 * long, PerSecond: 3000, Hot: 0.9}, 0.99, 0.98, false},
 		{"0.8×, moving host every 2 s", usual, moving(2 * time.Second), 0.99, 0.98, false},
 		{"0.8×, moving every 250 ms", usual, moving(250 * time.Millisecond), 0.99, 0.90, false},
 		{"0.8×, moving every 2 s, burst 100", usual + ", burst: 100", moving(2 * time.Second), 0.98, 0.95, false},
