@@ -46,7 +46,7 @@ function show(state) {
   const rate = limit.per_second > 0 && { label: "Limit", tone: "limit", of: (sample) => sample.rate };
   const permits = limit.kind === "concurrency" && { label: "Limit", tone: "limit", of: (sample) => sample.permits };
   // Admitting above the line is right while a burst is spent, so the legend names it.
-  const withBurst = rate && { ...rate, label: limit.kind === "bucket" ? `Limit, plus a burst of ${count(limit.burst)}` : "Limit" };
+  const withBurst = rate && { ...rate, label: limit.kind === "bucket" ? `Limit (burst ${count(limit.burst)})` : "Limit" };
   const title = "Tokens a second admitted and refused in the last minute";
   drawChart($("usage-chart"), $("usage-legend"), { title, samples, series: usageSeries, limit: withBurst || null });
   showShares(samples, hosts, (!stocked && (rate || permits)) || null);
