@@ -93,7 +93,7 @@ func (p *Partition) aim(now time.Duration, pressure Pressure) aim {
 		roomy := p.Limit.Cap/minSharedBurst >= h.cost || len(p.holders) == 1 || h.starving(level)
 		if rate >= RateOf(h.cost, time.Second) && roomy && !h.void {
 			most := Add(idle, idle) // A share is half full on average.
-			if h.starving(level) && idle >= h.cost || len(p.holders) == 1 && pressure.Demand == 0 {
+			if h.starving(level) && (idle >= h.cost || pressure.Capped) || len(p.holders) == 1 && pressure.Demand == 0 {
 				most = Add(most, accrued(h.demand, drainSpan)+h.leastCap(level))
 			}
 			h.target = Share{rate, min(accrued(rate, capIntervals*pressure.Interval)+capCalls*h.cost, most, room.Cap)}

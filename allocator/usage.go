@@ -134,7 +134,7 @@ func (l *Ledger) review(at moment, s *shard, a *account) {
 	l.split(at, a)
 	p.Tell(at.now, at.now-l.Interval(), func() State { return l.state(at, s, a) })
 	if !p.Shared() {
-		if a.limit.Kind == rules.Bucket {
+		if a.limit.Kind == rules.Bucket && !l.recovering.Load() {
 			a.pool.raise(p.Reserve.Level)
 		}
 		a.shared = nil

@@ -166,14 +166,14 @@ func (c *Core) visit(now time.Duration, e *entry) bool {
 	if d.queue != nil && d.queue.idle(now) {
 		d.queue = nil
 	}
-	h := d.held
-	if h == nil {
+	demand, _ := c.demand(now, e)
+	if demand == 0 && d.held == nil {
 		return d.queue != nil
 	}
+	h := c.hold(now, e)
 	if h.Reserve.Level >= h.Limit.Cap-h.Lent().Cap && now-h.refusedAt > c.every() {
 		h.capped = false // A full share is not held back, whatever the leader last knew.
 	}
-	demand, _ := c.demand(now, e)
 	if demand == 0 && h.Limit != (allocator.Share{}) && (now-h.usedAt > allocator.Lease || c.closing.Load()) {
 		c.giveUp(now, e)
 	}

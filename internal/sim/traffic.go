@@ -14,8 +14,14 @@ const maxHold = 250 * time.Millisecond
 // moveLoad changes how much is offered, and where.
 func (t *trial) moveLoad() {
 	t.busy, t.load = t.rand.IntN(len(t.hosts)+1), []float64{0.2, 0.8, 1.5, 3}[t.rand.IntN(4)]
+	span := t.between(100*time.Millisecond, 3*time.Second)
+	if t.rand.IntN(12) == 0 {
+		// Shares go back after a lease without use, and a rush follows.
+		t.load, t.quietUntil = 6, t.now+allocator.Lease+time.Second
+		span += t.quietUntil - t.now
+	}
 	if t.faulting {
-		t.after(t.between(100*time.Millisecond, 3*time.Second), t.moveLoad)
+		t.after(span, t.moveLoad)
 	}
 }
 
@@ -39,7 +45,7 @@ func (t *trial) offer(s subject) {
 	if !t.faulting {
 		return
 	}
-	t.after(t.exponential(s.perSecond*t.load), func() { t.offer(s) })
+	t.after(max(t.quietUntil-t.now, 0)+t.exponential(s.perSecond*t.load), func() { t.offer(s) })
 	a := t.caller()
 	if !a.running() && t.rand.IntN(10) > 0 {
 		return // Some calls pile up on a frozen process; most go elsewhere.

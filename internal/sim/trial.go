@@ -58,9 +58,10 @@ type trial struct {
 	// busy is the site that gets most of the calls.
 	busy int
 	// load is the multiple of each limit that is offered.
-	load     float64
-	faulting bool
-	judge    *judge
+	load       float64
+	quietUntil time.Duration
+	faulting   bool
+	judge      *judge
 }
 
 // site is a host: one agent, or a daemon and its processes.

@@ -1,0 +1,14 @@
+// Command sim runs the simulator: the accuracy table and the fault trials.
+package main
+
+import "github.com/alecthomas/kong"
+
+func main() {
+	var cli struct {
+		Accuracy accuracy `cmd:"" help:"Print the accuracy table, beside four baselines."`
+		Soak     soak     `cmd:"" help:"Run fault trials, one for each seed."`
+		Replay   replay   `cmd:"" help:"Run one fault trial and tell what happens in it."`
+	}
+	command := kong.Parse(&cli, kong.Name("sim"))
+	command.FatalIfErrorf(command.Run())
+}

@@ -1,0 +1,48 @@
+package sim_test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// TestTrialsCatchMutants shows that the checks can fail. It builds the simulator
+// with one safeguard removed, through an overlay, so that the product needs no hooks.
+func TestTrialsCatchMutants(t *testing.T) {
+	for name, mutant := range map[string]struct{ file, from, to string }{
+		"no shrink before grow": {
+			"../../allocator/partition.go", "p.book(h, h.booked.plus(Share{Cap: tokens}).atLeast(share))", "p.book(h, share)",
+		},
+		"no term check": {
+			"../host/session.go", "0 < term && term < c.term &&", "false &&",
+		},
+		"no wait for missing leases": {
+			"../../allocator/recovery.go", "r.deadline = r.renewFrom + atMost(Lease)", "r.deadline = r.holdUntil",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			original, err := filepath.Abs(mutant.file)
+			require.NoError(t, err)
+			source, err := os.ReadFile(original)
+			require.NoError(t, err)
+			require.Equal(t, 1, strings.Count(string(source), mutant.from), "the safeguard has moved")
+
+			changed, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
+			require.NoError(t, os.WriteFile(changed, []byte(strings.Replace(string(source), mutant.from, mutant.to, 1)), 0o600))
+			replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: changed}})
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
+
+			output, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "../cmd/sim", "soak", "--seeds", "2000").CombinedOutput()
+			require.Error(t, err, "%s", output)
+			require.Regexp(t, "over the limit|permits in use|of its quota", string(output))
+			t.Logf("%s", output)
+		})
+	}
+}
