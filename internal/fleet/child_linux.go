@@ -2,8 +2,9 @@ package fleet
 
 import "syscall"
 
-// childAttributes keeps Ctrl-C from a child, whose parent ends it in good
-// order, and has the kernel end it if the parent is killed.
+// childAttributes gives a child a session of its own, as a service has. Ctrl-C
+// then reaches only the parent, and Linux schedules the children apart. The
+// kernel ends a child whose parent is killed.
 func childAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,7 +37,6 @@ type Fleet struct {
 	Daemons  []*Daemon
 
 	config   Config
-	web      *http.Client
 	claims   []io.Closer
 	keepLogs bool
 }
@@ -59,7 +57,7 @@ func Start(ctx context.Context, config Config) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Fleet{Dir: dir, config: config, web: &http.Client{Transport: &http.Transport{}}}
+	f := &Fleet{Dir: dir, config: config}
 	if err := f.start(ctx); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
@@ -158,7 +156,6 @@ func (f *Fleet) KeepLogs() { f.keepLogs = true }
 // Close kills every process and removes Dir.
 func (f *Fleet) Close() error {
 	Kill(f.Processes()...)
-	f.web.CloseIdleConnections()
 	for _, claim := range f.claims {
 		_ = claim.Close()
 	}

@@ -29,7 +29,7 @@ type Process struct {
 	path, log string
 	args      []string
 	links     Links
-	web       *http.Client
+	web       http.Client
 	life      atomic.Pointer[life]
 	crash     atomic.Pointer[error]
 }
@@ -44,7 +44,7 @@ type life struct {
 
 func (f *Fleet) newProcess(name, program, httpAddress string, args ...string) *Process {
 	return &Process{
-		Name: name, HTTP: httpAddress, web: f.web, args: args,
+		Name: name, HTTP: httpAddress, web: http.Client{Transport: &http.Transport{}}, args: args,
 		path: filepath.Join(f.config.Bin, program), log: filepath.Join(f.Dir, name+".log"),
 	}
 }

@@ -3,12 +3,15 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration/internal/fleet"
 	"github.com/ration-limiter/ration/internal/offer"
 )
 
 const (
+	dailyRule              = "daily"
 	dailyLimit, dailySpent = 1000, 900
 	dailyLeft              = dailyLimit - dailySpent
 	// lastMoment is how much of dailySpent goes just before the strike.
@@ -25,7 +28,7 @@ type allowance struct {
 // tally calls the doors in turn until want tokens are admitted, or every door has refused exactly.
 func (a allowance) tally(ctx context.Context, want int) (admitted int, err error) {
 	for turn, refusals := 0, 0; admitted < want && refusals < len(a.doors); turn++ {
-		decision, err := a.doors[turn%len(a.doors)].AllowAll(ctx, agent.Check{Rule: "daily", Key: a.key, Cost: 1})
+		decision, err := a.doors[turn%len(a.doors)].AllowAll(ctx, agent.Check{Rule: dailyRule, Key: a.key, Cost: 1})
 		switch {
 		case err != nil:
 			return admitted, fmt.Errorf("the daily key: %w", err)
@@ -48,3 +51,17 @@ func (a allowance) spend(ctx context.Context, tokens int) error {
 
 // drain returns how much was left.
 func (a allowance) drain(ctx context.Context) (int, error) { return a.tally(ctx, dailyLimit) }
+
+// held returns the most tokens of a daily key that some hosts' shares hold.
+func (r *run) held(ctx context.Context, key string, on []int) (tokens int, err error) {
+	err = fleet.Await(ctx, "the daily key's shares", func(ctx context.Context) error {
+		state, err := r.leader.Explain(ctx, dailyRule, key)
+		for _, holder := range state.Hosts {
+			if slices.ContainsFunc(on, func(host int) bool { return r.fleet.Daemons[host].Name == holder.Name }) {
+				tokens += int(holder.Cap) + 1 // A share's refill is rounded up to a token.
+			}
+		}
+		return err
+	})
+	return tokens, err
+}

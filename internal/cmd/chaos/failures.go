@@ -21,9 +21,10 @@ type failure struct {
 	within time.Duration
 	// seamless forbids decisions under an outage policy.
 	seamless bool
-	// holderDies allows a slow key to lose the tokens that a dead agent held.
-	holderDies bool
-	// rest is how long the slow key is left alone before the strike.
+	// lapses lists the hosts whose leases run out. An expired share returns
+	// empty, so the daily key may lose what they held.
+	lapses []int
+	// rest is how long the daily key is left alone before the strike.
 	rest time.Duration
 	// strike causes the failure. What it leaves broken stays so until the
 	// survivors decide exactly again.
@@ -38,10 +39,10 @@ func failures() []failure {
 		{name: "cut", title: "The leader is cut off", within: 3 * time.Second, strike: isolateLeader},
 		{name: "cut-etcd", title: "The leader is cut from etcd only", short: true, within: 3 * time.Second, strike: partLeaderFromEtcd},
 		{name: "reset", title: "Replicas' connections are reset", short: true, strike: resetConnections},
-		{name: "host", title: "The leader's host dies", within: 9 * time.Second, holderDies: true, strike: loseHost},
-		{name: "daemon", title: "A daemon is killed and replaced", short: true, holderDies: true, strike: replaceDaemon},
+		{name: "host", title: "The leader's host dies", within: 9 * time.Second, lapses: []int{victim}, strike: loseHost},
+		{name: "daemon", title: "A daemon is killed and replaced", short: true, lapses: []int{victim}, strike: replaceDaemon},
 		{name: "etcd-leader", title: "etcd's leader is killed", strike: killEtcdLeader},
-		{name: "etcd-down", title: "etcd is down for 10 s", strike: loseEtcd},
+		{name: "etcd-down", title: "etcd is down for 10 s", lapses: allHosts(), strike: loseEtcd},
 		{name: "roll", title: "Every process is replaced in turn", strike: replaceEverything},
 		// A lease of rest is the time that a checkpoint may take, and after which unused shares are cut.
 		{name: "kill-all", title: "Every process is killed at once", short: true, rest: allocator.Lease + time.Second, strike: killEverything},

@@ -32,6 +32,13 @@ const (
 	forever    = 24 * time.Hour
 )
 
+func allHosts() (all []int) {
+	for host := range hosts {
+		all = append(all, host)
+	}
+	return all
+}
+
 // load is what the fleet is offered throughout.
 type load struct {
 	epoch time.Time

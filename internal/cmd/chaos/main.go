@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ration-limiter/ration/internal/fleet"
 )
@@ -65,17 +64,14 @@ func (f *flags) Run(ctx context.Context, bin string) (err error) {
 		}
 		err = errors.Join(err, running.Close())
 	}()
-	r := &run{fleet: running, span: 3 * time.Second}
-	if f.Short {
-		r.span = time.Second / 2
-	}
+	r := &run{fleet: running, timed: !f.Short}
 	stop, err := r.startLoad(ctx)
 	defer stop()
 	if err != nil {
 		return err
 	}
 
-	report := report{out: os.Stdout, timed: !f.Short}
+	report := report{out: os.Stdout, timed: r.timed}
 	report.header()
 	for i, next := range plan {
 		outcome, err := r.suffer(ctx, next, fmt.Sprint("day-", i))

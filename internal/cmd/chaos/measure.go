@@ -22,17 +22,12 @@ type outcome struct {
 	over, under float64
 	// outages counts the decisions under an outage policy, on those hosts.
 	outages int
-	// left is what remained of the daily key.
-	left int
+	// left is what remained of the daily key, and held how much of it was in shares that expired.
+	left, held int
 }
 
 func (r *run) measure(before, during period) outcome {
-	var survivors, all []int
-	for host := range hosts {
-		if all = append(all, host); !r.down(host, during) {
-			survivors = append(survivors, host)
-		}
-	}
+	survivors := slices.DeleteFunc(allHosts(), func(host int) bool { return r.down(host, during) })
 	o := outcome{struck: r.epoch.Add(during.from), over: math.NaN(), under: math.NaN()}
 	if len(survivors) > 0 {
 		// An overloaded key should keep its rate. The other should keep admitting
@@ -42,7 +37,7 @@ func (r *run) measure(before, during period) outcome {
 		was, is = count(&r.under, survivors, before), count(&r.under, survivors, during)
 		o.under = is.admitted / is.calls / (was.admitted / was.calls)
 	} else {
-		survivors = all
+		survivors = allHosts()
 	}
 	for _, log := range r.logs() {
 		o.outages += count(log, survivors, during).outages

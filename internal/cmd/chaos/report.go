@@ -15,8 +15,6 @@ import (
 const (
 	// leastKept is the part of their throughput that surviving hosts must keep.
 	leastKept = 0.99
-	// mostHeld is the most tokens of the daily key that a dead agent may take along.
-	mostHeld = 16
 
 	columns = "%-8v  %-34s %9v %7v %7v %7v %8v %5v\n"
 )
@@ -63,8 +61,8 @@ func percent(part float64) string {
 func (f failure) judge(o outcome, timed bool) error {
 	var misses []error
 	miss := func(text string) { misses = append(misses, fmt.Errorf("%s: %s", f.name, text)) }
-	if o.left > dailyLeft || o.left < dailyLeft && (!f.holderDies || o.left < dailyLeft-mostHeld) {
-		miss(fmt.Sprintf("the daily key had %d left, not %d", o.left, dailyLeft))
+	if o.left > dailyLeft || o.left < dailyLeft-o.held {
+		miss(fmt.Sprintf("the daily key had %d left, not %d (%d were in shares that expired)", o.left, dailyLeft, o.held))
 	}
 	if timed && f.within > 0 {
 		if o.gap > f.within {

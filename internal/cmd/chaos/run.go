@@ -13,15 +13,19 @@ import (
 	"github.com/ration-limiter/ration/internal/offer"
 )
 
-// calm is how long every answer must have been exact for a failure to count as over.
-const calm = 500 * time.Millisecond
+const (
+	// calm is how long every answer must have been exact for a failure to count as over.
+	calm = 500 * time.Millisecond
+	// timedSpan is the time measured before a failure, and the least after it.
+	timedSpan = 3 * time.Second
+)
 
 // run is a fleet under load, and what has been done to it.
 type run struct {
 	load
 	fleet *fleet.Fleet
-	// span is the time measured before a failure, and the least after it.
-	span time.Duration
+	// timed is set when throughput is to be compared.
+	timed bool
 
 	// leader led before the current failure.
 	leader *fleet.Replica
@@ -45,15 +49,25 @@ func (r *run) suffer(ctx context.Context, f failure, dailyKey string) (o outcome
 	if err := daily.spend(ctx, dailySpent-lastMoment); err != nil {
 		return o, err
 	}
-	if err := r.awaitSteady(ctx); err != nil {
-		return o, err
+	span := calm
+	if r.timed {
+		span = timedSpan
+		if err := r.awaitSteady(ctx); err != nil {
+			return o, err
+		}
 	}
 	before := period{from: r.now()}
-	if err := fleet.Sleep(ctx, r.span); err != nil {
+	if err := fleet.Sleep(ctx, span); err != nil {
 		return o, err
 	}
-	// What is spent just before the strike is in no checkpoint yet.
-	if err := errors.Join(daily.spend(ctx, lastMoment), fleet.Sleep(ctx, f.rest)); err != nil {
+	// What is spent just before the strike is in no checkpoint yet. The victim
+	// takes no part: what only it and the leader knew may be forgotten.
+	last := allowance{doors: r.doors[:victim], key: dailyKey}
+	if err := errors.Join(last.spend(ctx, lastMoment), fleet.Sleep(ctx, f.rest)); err != nil {
+		return o, err
+	}
+	held, err := r.held(ctx, dailyKey, f.lapses)
+	if err != nil {
 		return o, err
 	}
 	before.to = r.now()
@@ -62,7 +76,7 @@ func (r *run) suffer(ctx context.Context, f failure, dailyKey string) (o outcome
 	if err := f.strike(ctx, r); err != nil {
 		return o, err
 	}
-	if err := errors.Join(r.awaitCalm(ctx), fleet.Sleep(ctx, during.from+r.span-r.now())); err != nil {
+	if err := errors.Join(r.awaitCalm(ctx), fleet.Sleep(ctx, during.from+span-r.now())); err != nil {
 		return o, err
 	}
 	during.to = r.now()
@@ -70,6 +84,7 @@ func (r *run) suffer(ctx context.Context, f failure, dailyKey string) (o outcome
 		return o, err
 	}
 	o = r.measure(before, during)
+	o.held = held
 	o.left, err = daily.drain(ctx)
 	return o, err
 }

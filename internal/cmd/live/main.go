@@ -30,8 +30,8 @@ const (
 )
 
 type flags struct {
-	Seed     uint64        `default:"1" help:"Seed of the arrivals."`
-	Duration time.Duration `default:"30s" help:"Length of each busy row. They run in turn, and the quiet row beside them all."`
+	Seed    uint64        `default:"1" help:"Seed of the arrivals."`
+	Longest time.Duration `default:"2m" help:"Cut longer rows short. The busy rows run in turn, and the quiet row beside them."`
 }
 
 func main() {
@@ -48,14 +48,10 @@ func (f *flags) trials() (trials []*trial, rulesYAML string) {
 	var file strings.Builder
 	file.WriteString("rules:\n")
 	for i, row := range sim.Rows() {
-		switch {
-		case i < busyRows:
-			row.Load.Duration = f.Duration
-		case row.Name == quietRow:
-			row.Load.Duration = busyRows * f.Duration
-		default:
+		if i >= busyRows && row.Name != quietRow {
 			continue
 		}
+		row.Load.Duration = min(row.Load.Duration, f.Longest)
 		t := &trial{Row: row, log: offer.Log{Rule: fmt.Sprintf("row-%d", i+1), Epoch: time.Now()}}
 		fmt.Fprintf(&file, "  - {name: %s, %s}\n", t.log.Rule, row.Limit)
 		trials = append(trials, t)
@@ -64,8 +60,8 @@ func (f *flags) trials() (trials []*trial, rulesYAML string) {
 }
 
 func (f *flags) Run(ctx context.Context, bin string) (err error) {
-	if f.Duration < time.Second || f.Duration > 10*time.Minute {
-		return errors.New("--duration must be from 1s to 10m")
+	if f.Longest < time.Second {
+		return errors.New("--longest must be at least 1s")
 	}
 	trials, rulesYAML := f.trials()
 	set, err := rules.Parse([]byte(rulesYAML))
@@ -82,12 +78,12 @@ func (f *flags) Run(ctx context.Context, bin string) (err error) {
 		return err
 	}
 
-	fmt.Printf("One leader and %d daemons, for %v.\n", hosts, busyRows*f.Duration)
+	fmt.Printf("One leader and %d daemons.\n", hosts)
 	var lanes errgroup.Group
 	for _, lane := range [][]*trial{trials[:busyRows], trials[busyRows:]} {
 		lanes.Go(func() error {
 			for _, t := range lane {
-				fmt.Println("Offering:", t.Name)
+				fmt.Printf("For %v: %s\n", t.Load.Duration, t.Name)
 				t.log.Offer(ctx, doors, t.Load.Arrivals(f.Seed))
 			}
 			return fleet.Sleep(ctx, statsLag)
