@@ -21,6 +21,17 @@ func (r *reply) done(_ time.Duration, _ *host.Call, outcome host.Outcome, err er
 	close(r.arrived)
 }
 
+func (a *Agent) decide(ctx context.Context, now time.Duration, request *host.Request) (Decision, error) {
+	if request.Cost == 0 {
+		request.Verb = host.Look
+	}
+	outcome, call, err := a.core.Decide(now, request)
+	if call == nil {
+		return Decision(outcome), err
+	}
+	return a.ask(ctx, now, call)
+}
+
 func (a *Agent) ask(ctx context.Context, now time.Duration, call *host.Call) (Decision, error) {
 	reply := newReply()
 	a.core.Start(now, call, reply.done)

@@ -48,12 +48,19 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 
 // AllowN spends n tokens if they are all there. With n zero it is Peek.
 func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (Decision, error) {
-	if t := l.known.Load(); t != nil && ctx.Err() == nil {
-		if remaining, ok := t.TakeFast(key, n); ok {
-			return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
-		}
+	t := l.known.Load()
+	if t == nil || t.Deleted() || ctx.Err() != nil {
+		return l.decide(ctx, key, n, host.Spend)
 	}
-	return l.decide(ctx, key, n, host.Spend)
+	found := t.Find(key)
+	if remaining, ok := found.Take(n); ok {
+		return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
+	}
+	now := l.agent.driver.Now()
+	if remaining, wait, ok := found.Refuse(now, n); ok {
+		return Decision{Remaining: remaining, RetryAfter: wait, Rule: l.rule}, nil
+	}
+	return l.agent.decide(ctx, now, &host.Request{Table: t, Key: key, Cost: n, Found: found})
 }
 
 // Peek spends nothing. Its decision says whether one token, or permit, is free.
@@ -66,19 +73,13 @@ func (l *Limiter) decide(ctx context.Context, key string, n int64, verb host.Ver
 	if err != nil {
 		return Decision{}, err
 	}
+	found := t.Find(key)
 	if n == 0 {
-		if remaining, ok := t.TakeFast(key, 0); ok {
+		if remaining, ok := found.Take(0); ok {
 			return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
 		}
-		verb = host.Look
 	}
-	a := l.agent
-	now := a.driver.Now()
-	outcome, call, err := a.core.Decide(now, &host.Request{Table: t, Key: key, Cost: n, Verb: verb})
-	if call == nil {
-		return Decision(outcome), err
-	}
-	return a.ask(ctx, now, call)
+	return l.agent.decide(ctx, l.agent.driver.Now(), &host.Request{Table: t, Key: key, Cost: n, Verb: verb, Found: found})
 }
 
 // Wait is WaitN for one token.
@@ -89,7 +90,7 @@ func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(c
 // and one whose context ends has spent nothing.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int64) error {
 	if t := l.known.Load(); t != nil && ctx.Err() == nil {
-		if _, ok := t.TakeFast(key, n); ok {
+		if _, ok := t.Find(key).Take(n); ok {
 			return nil
 		}
 	}
@@ -125,7 +126,7 @@ func (l *Limiter) wait(ctx context.Context, key string, n int64, verb host.Verb)
 // Refund gives n tokens back, up to the burst.
 func (l *Limiter) Refund(ctx context.Context, key string, n int64) error {
 	t, err := l.table(ctx, false)
-	if err != nil || t.RefundFast(key, n) {
+	if err != nil || t.Find(key).Refund(n) {
 		return err
 	}
 	return l.agent.core.Refund(l.agent.driver.Now(), t, key, n)
@@ -138,7 +139,7 @@ func (l *Limiter) Charge(ctx context.Context, key string, n int64) error {
 	if err != nil {
 		return err
 	}
-	if _, ok := t.TakeFast(key, n); ok {
+	if _, ok := t.Find(key).Take(n); ok {
 		return nil
 	}
 	return l.agent.core.Charge(l.agent.driver.Now(), t, key, n)

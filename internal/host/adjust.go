@@ -30,7 +30,7 @@ func (c *Core) adjust(now time.Duration, r Request, change func(*entry)) error {
 
 // Refund gives tokens back.
 func (c *Core) Refund(now time.Duration, t *Table, key string, tokens int64) error {
-	return c.adjust(now, Request{t, key, tokens, Spend}, func(e *entry) {
+	return c.adjust(now, Request{Table: t, Key: key, Cost: tokens, Verb: Spend}, func(e *entry) {
 		c.refund(now, e, tokens)
 		if h := e.holding(); h != nil && e.more().queue.total() == 0 {
 			c.issueBatch(now, e, 1, fromShare)
@@ -74,7 +74,7 @@ func (c *Core) publish(now time.Duration, e *entry) {
 // Charge spends tokens whether or not they are there. What is lacking becomes
 // the key's debt.
 func (c *Core) Charge(now time.Duration, t *Table, key string, tokens int64) error {
-	return c.adjust(now, Request{t, key, tokens, Spend}, func(e *entry) {
+	return c.adjust(now, Request{Table: t, Key: key, Cost: tokens, Verb: Spend}, func(e *entry) {
 		e.want(now, tokens)
 		if c.charge(now, e, tokens) && e.more().queue.total() == 0 {
 			c.issueBatch(now, e, tokens, fromShare)
@@ -108,7 +108,7 @@ func (c *Core) Pause(now time.Duration, t *Table, key string, span time.Duration
 	if span < 0 || span > allocator.MaxPause {
 		return fmt.Errorf("%w: a pause of %v is not between 0 and %v", ErrInvalid, span, allocator.MaxPause)
 	}
-	return c.adjust(now, Request{t, key, 0, Look}, func(e *entry) { c.beginPause(now, e, span) })
+	return c.adjust(now, Request{Table: t, Key: key, Cost: 0, Verb: Look}, func(e *entry) { c.beginPause(now, e, span) })
 }
 
 func (c *Core) beginPause(now time.Duration, e *entry, span time.Duration) {

@@ -23,6 +23,7 @@ type agenda struct {
 	cancels []*Call
 	urgent  []*entry // to report at once
 	bulk    []*entry // to report at the next interval
+	trifles []*entry // to report at a steady pace
 	active  []*entry // to visit at the next interval
 	alarms  schedule.Heap[*entry]
 	// resting is set while the timer sleeps past the next interval.
@@ -77,17 +78,11 @@ func (a *agenda) addUrgent(e *entry) {
 	}
 }
 
-func (a *agenda) addBulk(e *entry) {
+// add puts an entry on a list that the next interval sees to.
+func (a *agenda) add(list *[]*entry, e *entry) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.bulk = append(a.bulk, e)
-	a.rouse()
-}
-
-func (a *agenda) addActive(e *entry) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.active = append(a.active, e)
+	*list = append(*list, e)
 	a.rouse()
 }
 
@@ -114,7 +109,7 @@ func (a *agenda) ringing(now time.Duration) *entry {
 func (a *agenda) rest() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.resting = len(a.asks)+len(a.bulk)+len(a.active) == 0
+	a.resting = len(a.asks)+len(a.bulk)+len(a.trifles)+len(a.active) == 0
 	return a.resting
 }
 

@@ -63,22 +63,37 @@ func (b *batch) word() *atomic.Uint64 {
 		return &b.own
 	}
 	var marker byte
-	const stackBits, golden = 11, 0x9e3779b97f4a7c15
+	const stackBits = 11
 	stack := uint64(uintptr(unsafe.Pointer(&marker))) >> stackBits
 	return &(*lanes)[stack*golden>>(64-bits.Len(maxLanes-1))&uint64(len(*lanes)-1)].word
 }
 
-// TakeFast admits a call from a busy key's batch, if it can. It returns what
-// then remains, and false if the call needs Decide.
-func (t *Table) TakeFast(key string, cost int64) (remaining int64, ok bool) {
-	b := t.batchOf(key)
-	if b == nil {
+// Found is the result of looking a key up, which the steps of one call share.
+type Found struct{ entry *entry }
+
+// Find looks a key up.
+func (t *Table) Find(key string) Found { return Found{t.find(key)} }
+
+func (f Found) batch() *batch {
+	if f.entry != nil {
+		if d := f.entry.detail.Load(); d != nil {
+			return &d.batch
+		}
+	}
+	return nil
+}
+
+// Take admits a call from a busy key's batch, if it can. It returns what then
+// remains, and false if the call needs Decide. A cost of zero only looks.
+func (f Found) Take(cost int64) (remaining int64, ok bool) {
+	b := f.batch()
+	if b == nil || cost < 0 {
 		return 0, false
 	}
 	for word := b.word(); ; b.collisions.Add(1) {
 		old := word.Load()
 		left := int64(old&tokenMask) - cost
-		if left < 0 || cost < 0 || old >= lastCall-oneCall {
+		if left < 0 || old >= lastCall-oneCall {
 			return 0, false
 		}
 		if cost == 0 {
@@ -90,7 +105,7 @@ func (t *Table) TakeFast(key string, cost int64) (remaining int64, ok bool) {
 	}
 }
 
-// TakeAllFast is TakeFast for several keys. It holds each batch's word while it
+// TakeAllFast is Take for several keys. It holds each batch's word while it
 // looks at the next, so that it can leave them all as they were.
 func TakeAllFast(requests []Request) (Outcome, bool) {
 	var held [allocator.MaxParts]struct {
@@ -100,7 +115,7 @@ func TakeAllFast(requests []Request) (Outcome, bool) {
 	outcome, n := Outcome{Allowed: true, Remaining: Unlimited}, 0
 	for ; n < len(requests); n++ {
 		r := &requests[n]
-		b := r.Table.batchOf(r.Key)
+		b := r.Table.Find(r.Key).batch()
 		if b == nil || r.Cost <= 0 {
 			break
 		}
@@ -124,18 +139,9 @@ func TakeAllFast(requests []Request) (Outcome, bool) {
 	return outcome, n == len(requests)
 }
 
-func (t *Table) batchOf(key string) *batch {
-	if e := t.find(key); e != nil {
-		if d := e.detail.Load(); d != nil {
-			return &d.batch
-		}
-	}
-	return nil
-}
-
-// RefundFast puts tokens back into the batch that they came from, if it can.
-func (t *Table) RefundFast(key string, tokens int64) bool {
-	b := t.batchOf(key)
+// Refund puts tokens back into the batch that they came from, if it can.
+func (f Found) Refund(tokens int64) bool {
+	b := f.batch()
 	if b == nil || tokens <= 0 || tokens > tokenMask {
 		return false
 	}
@@ -144,13 +150,14 @@ func (t *Table) RefundFast(key string, tokens int64) bool {
 	return old&tokenMask+uint64(tokens) <= old>>issuedShift&tokenMask && word.CompareAndSwap(old, old+uint64(tokens))
 }
 
-// refuseFast repeats a recent refusal.
-func (b *batch) refuseFast(now time.Duration, cost int64) (retryAfter time.Duration, ok bool) {
-	if int64(now) >= b.refuseUntil.Load() || cost != b.refuseCost.Load() {
-		return 0, false
+// Refuse repeats a recent refusal of the same cost, if it still stands.
+func (f Found) Refuse(now time.Duration, cost int64) (remaining int64, retryAfter time.Duration, ok bool) {
+	b := f.batch()
+	if b == nil || int64(now) >= b.refuseUntil.Load() || cost != b.refuseCost.Load() {
+		return 0, 0, false
 	}
 	b.refusals.Add(1)
-	return max(time.Duration(b.retryAt.Load())-now, time.Microsecond), true
+	return b.beyond.Load(), max(time.Duration(b.retryAt.Load())-now, time.Microsecond), true
 }
 
 // repeatRefusal lets calls of the same cost be refused without the lock until

@@ -62,6 +62,7 @@ type Core struct {
 
 	book       atomic.Pointer[rulebook]
 	seats      atomic.Pointer[[]allocator.Seat]
+	peers      atomic.Uint64 // the agents that the seats imply
 	leaseUntil atomic.Int64
 	interval   atomic.Int64
 	// lost is set once the leader is known to be gone, and outages counts the times.

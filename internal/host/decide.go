@@ -37,6 +37,8 @@ type Request struct {
 	Key   string
 	Cost  int64
 	Verb  Verb
+	// Found, if set, saves looking the key up again.
+	Found Found
 }
 
 // source is where a call's tokens come from.
@@ -98,7 +100,11 @@ func (c *Core) enter(now time.Duration, r *Request) (*entry, error) {
 	if err := r.checkKey(); err != nil {
 		return nil, err
 	}
-	e := c.lock(now, r.Table, r.Key)
+	e := r.Found.entry
+	if e == nil {
+		e = r.Table.find(r.Key)
+	}
+	e = c.lockFound(now, r.Table, r.Key, e)
 	limit := &noLimit
 	if e != nil {
 		limit = e.policy.limit
@@ -264,11 +270,6 @@ func unlimited(t *Table) Outcome {
 // Decide decides a request in memory if it can. Otherwise it returns a Call,
 // which the caller must Start.
 func (c *Core) Decide(now time.Duration, r *Request) (Outcome, *Call, error) {
-	if b := r.Table.batchOf(r.Key); b != nil && r.Verb == Spend {
-		if wait, ok := b.refuseFast(now, r.Cost); ok {
-			return Outcome{Remaining: b.beyond.Load(), RetryAfter: wait, Rule: r.Table.name}, nil, nil
-		}
-	}
 	e, err := c.enter(now, r)
 	if e == nil {
 		if err != nil {

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"math/bits"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,7 @@ const (
 	dirty
 	// Whether the entry is on the agenda's lists.
 	listedBulk
+	listedTrifle
 	listedUrgent
 	listedActive
 	// touched is set by a call and cleared when the entry is up for dropping.
@@ -195,10 +197,23 @@ func (c *Core) note(now time.Duration, e *entry) {
 	if !e.is(dirty) {
 		e.flags, e.since = e.flags|dirty, now
 	}
-	if !e.is(listedBulk | listedUrgent | listedActive) {
+	switch {
+	case e.is(listedBulk | listedUrgent | listedActive):
+	case !c.trifling(e):
 		e.flags |= listedBulk
-		c.agenda.addBulk(e)
+		c.agenda.add(&c.agenda.bulk, e)
+	case !e.is(listedTrifle):
+		e.flags |= listedTrifle
+		c.agenda.add(&c.agenda.trifles, e)
 	}
+}
+
+// trifling reports whether an optimistic key has used so little that the fleet
+// would be well within its burst if every host had done the same.
+func (c *Core) trifling(e *entry) bool {
+	const trifleDivisor = 10
+	hi, fleet := bits.Mul64(uint64(e.overdraft), trifleDivisor*c.peers.Load())
+	return hi == 0 && fleet < uint64(e.policy.limit.Burst) && e.optimistic() && e.detail.Load() == nil
 }
 
 // hurry has an entry reported at once.
@@ -214,7 +229,7 @@ func (c *Core) hurry(now time.Duration, e *entry) {
 func (c *Core) activate(e *entry) {
 	if !e.is(listedActive) {
 		e.flags |= listedActive
-		c.agenda.addActive(e)
+		c.agenda.add(&c.agenda.active, e)
 	}
 }
 
@@ -222,7 +237,7 @@ func (c *Core) activate(e *entry) {
 // lose no usage, and no memory that a new leader would need.
 func (c *Core) untilIdle(now time.Duration, e *entry) time.Duration {
 	var wait time.Duration
-	if e.is(touched | dirty | listedBulk | listedUrgent | listedActive) {
+	if e.is(touched | dirty | listedBulk | listedTrifle | listedUrgent | listedActive) {
 		e.flags &^= touched
 		wait = linger
 	}

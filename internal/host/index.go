@@ -1,15 +1,21 @@
 package host
 
 import (
+	"encoding/binary"
 	"hash/maphash"
+	"math/bits"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 )
 
 const (
 	// indexShards keeps the pause of growing an index short.
 	indexShards = 32
 	minSlots    = 8
+	// golden is 2^64 over the golden ratio, which spreads the bits of what it multiplies.
+	golden = 0x9e3779b97f4a7c15
 )
 
 // index finds a rule's entries by key. It exists because a general concurrent
@@ -17,6 +23,7 @@ const (
 // no lock and may miss an entry that is being moved; obtain is sure.
 type index struct {
 	seed   maphash.Seed
+	salt   [2]uint64
 	shards [indexShards]indexShard
 }
 
@@ -27,30 +34,69 @@ type indexShard struct {
 	count int
 }
 
-func (x *index) locate(key string) (*indexShard, uint32) {
-	hash := maphash.String(x.seed, key)
-	return &x.shards[hash>>32%indexShards], uint32(hash)
+func (x *index) init() {
+	x.seed, x.salt = maphash.MakeSeed(), [2]uint64{rand.Uint64(), rand.Uint64()}
 }
 
-func (s *indexShard) find(key string, hash uint32) *entry {
-	table := s.slots.Load()
+// words reads a key of up to shortKey bytes as two words, which may overlap.
+func words(key string) (first, last uint64) {
+	n := len(key)
+	bytes := unsafe.Slice(unsafe.StringData(key), n)
+	switch {
+	case n >= 8:
+		return binary.LittleEndian.Uint64(bytes), binary.LittleEndian.Uint64(bytes[n-8:])
+	case n >= 4:
+		return uint64(binary.LittleEndian.Uint32(bytes)), uint64(binary.LittleEndian.Uint32(bytes[n-4:]))
+	case n > 0:
+		return uint64(key[0]) | uint64(key[n/2])<<8, uint64(key[n-1])
+	}
+	return 0, 0
+}
+
+// find returns a key's entry, or nil, with its shard and hash. A short key is
+// hashed and compared as two words, which saves two calls. The salt is secret,
+// so callers cannot pick keys that collide.
+func (x *index) find(key string) (*entry, *indexShard, uint32) {
+	var mixed, first, last uint64
+	short := len(key) <= shortKey
+	if short {
+		first, last = words(key)
+		hi, lo := bits.Mul64(first^x.salt[0], last^x.salt[1])
+		hi, lo = bits.Mul64(hi^lo^uint64(len(key)), golden)
+		mixed = hi ^ lo
+	} else {
+		mixed = maphash.String(x.seed, key)
+	}
+	shard, hash := &x.shards[mixed>>32%indexShards], uint32(mixed)
+	table := shard.slots.Load()
 	if table == nil {
-		return nil
+		return nil, shard, hash
 	}
 	slots := *table
-	mask := uint32(len(slots) - 1)
-	for i := hash & mask; ; i = (i + 1) & mask {
-		if e := slots[i].Load(); e == nil || e.hash == hash && e.key == key {
-			return e
+	for i, mask := hash, uint32(len(slots)-1); ; i++ {
+		e := slots[i&mask].Load()
+		if e == nil {
+			return nil, shard, hash
+		}
+		if e.hash != hash || len(e.key) != len(key) {
+			continue
+		}
+		if short {
+			if a, b := words(e.key); a == first && b == last {
+				return e, shard, hash
+			}
+		} else if e.key == key {
+			return e, shard, hash
 		}
 	}
 }
 
 // obtain returns a key's entry, adding the one that create returns, if any.
-func (s *indexShard) obtain(key string, hash uint32, create func() *entry) *entry {
+func (x *index) obtain(key string, create func() *entry) *entry {
+	_, s, hash := x.find(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.find(key, hash)
+	e, _, _ := x.find(key)
 	if e != nil {
 		return e
 	}
@@ -98,7 +144,8 @@ func place(slots []atomic.Pointer[entry], e *entry) {
 }
 
 // remove takes an entry out and closes the gap that it leaves.
-func (s *indexShard) remove(e *entry) {
+func (x *index) remove(e *entry) {
+	_, s, _ := x.find(e.key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	slots := *s.slots.Load()

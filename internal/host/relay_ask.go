@@ -21,7 +21,7 @@ func (r *Relay) ask(now time.Duration, link *allocator.Link, ask *allocator.Ask)
 			if len(ask.Parts) > 1 && part.Cost > 0 {
 				verb = Spend
 			}
-			requests = append(requests, Request{t, part.Key.Name, part.Cost, verb})
+			requests = append(requests, Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb})
 		}
 	}
 	if len(requests) == 0 {

@@ -186,8 +186,9 @@ func (b *builder) addUsages() {
 	if s.visited && len(urgent) < room {
 		s.visited, b.report.Complete, b.report.Clock = false, true, s.visitedClock
 	}
-	for c.unackedItems < bulkWindow && b.room > 0 && len(c.flush) > 0 {
+	for c.unackedItems < bulkWindow && b.room > 0 && c.flushing() {
 		b.addEach(takeFront(&c.flush, b.room), listedBulk)
+		b.addEach(takeFront(&c.trickle, b.room), listedTrifle)
 	}
 }
 

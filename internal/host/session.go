@@ -27,8 +27,8 @@ type session struct {
 	nextAsk uint64
 	// opening lists the entries that the server has yet to hear of.
 	opening []*entry
-	// flush lists the quiet entries whose interval has ended.
-	flush []*entry
+	// flush and trickle list the quiet and the trifling entries whose turn has come.
+	flush, trickle []*entry
 	// dropping lists the entries that are being considered for dropping.
 	dropping  []*entry
 	visitAt   time.Duration
@@ -160,6 +160,11 @@ func (c *Core) takeSeats(now time.Duration, seats []allocator.Seat) {
 	}
 	if old := c.seats.Load(); old == nil || !slices.Equal(*old, seats) {
 		c.seats.Store(&seats)
+		peers := uint64(1)
+		for _, seat := range seats {
+			peers = min(peers*uint64(min(max(seat.Count, 1), allocator.MaxAgents)), 1<<32)
+		}
+		c.peers.Store(peers)
 	}
 	if s := &c.stream; !s.seated {
 		s.seated, s.replay = true, slices.Clone(c.unacked)
@@ -201,7 +206,7 @@ func (c *Core) acknowledge(update *allocator.Update) {
 		c.unackedItems -= items(&c.unacked[done])
 	}
 	clear(takeFront(&c.unacked, done))
-	if done > 0 && len(c.flush) > 0 {
+	if done > 0 && c.flushing() {
 		c.agenda.onReport()
 	}
 }

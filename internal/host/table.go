@@ -1,7 +1,6 @@
 package host
 
 import (
-	"hash/maphash"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,7 +38,7 @@ type hashedKey struct {
 
 func newTable(name string) *Table {
 	t := &Table{name: name}
-	t.index.seed = maphash.MakeSeed()
+	t.index.init()
 	return t
 }
 
@@ -59,19 +58,22 @@ func (t *Table) policyFor(key string) (*policy, rules.Match) {
 }
 
 func (t *Table) find(key string) *entry {
-	shard, hash := t.index.locate(key)
-	return shard.find(key, hash)
+	e, _, _ := t.index.find(key)
+	return e
 }
 
 // lock returns a key's entry, locked and up to date. It returns nil for an
 // unlimited key that has none. Past the rule's cap the entry is a loose one,
 // which lives only as long as the call.
 func (c *Core) lock(now time.Duration, t *Table, key string) *entry {
-	shard, hash := t.index.locate(key)
-	e := shard.find(key, hash)
+	return c.lockFound(now, t, key, t.find(key))
+}
+
+// lockFound is lock for a key that has been looked up already.
+func (c *Core) lockFound(now time.Duration, t *Table, key string, e *entry) *entry {
 	for {
 		if e == nil {
-			if e = c.create(now, t, shard, key, hash); e == nil {
+			if e = c.create(now, t, key); e == nil {
 				return nil
 			}
 		}
@@ -85,13 +87,13 @@ func (c *Core) lock(now time.Duration, t *Table, key string) *entry {
 	}
 }
 
-func (c *Core) create(now time.Duration, t *Table, shard *indexShard, key string, hash uint32) *entry {
+func (c *Core) create(now time.Duration, t *Table, key string) *entry {
 	policy, match := t.policyFor(key)
 	if match.Limit.Kind == rules.Unlimited {
 		return nil
 	}
 	var added bool
-	e := shard.obtain(key, hash, func() *entry {
+	e := t.index.obtain(key, func() *entry {
 		if added = t.live.Add(1) <= policy.maxKeys || match.Exact; !added {
 			t.live.Add(-1)
 			return nil
@@ -129,8 +131,7 @@ func (t *Table) withHashed(now time.Duration, e *entry, f func(*entry)) {
 // drop forgets a locked entry.
 func (e *entry) drop() {
 	t := e.policy.table
-	shard, _ := t.index.locate(e.key)
-	shard.remove(e)
+	t.index.remove(e)
 	t.live.Add(-1)
 	e.flags |= dropped
 }

@@ -29,7 +29,7 @@ func (c *Core) Tick(now time.Duration) (silent bool) {
 		c.endInterval(now)
 	}
 	next := c.visitAt
-	if len(c.stream.timed) == 0 && len(c.flush) == 0 && c.stream.opened && !c.closing.Load() && c.agenda.rest() {
+	if len(c.stream.timed) == 0 && !c.flushing() && c.stream.opened && !c.closing.Load() && c.agenda.rest() {
 		next = max(next, c.stream.sentAt+heartbeat)
 	}
 	c.agenda.dueBy(next)
@@ -43,6 +43,12 @@ func (c *Core) Tick(now time.Duration) (silent bool) {
 	return silent
 }
 
+// triflesPerSecond is how many optimistic keys with trifling usage are reported
+// in a second. With more than that, their usage adds up for longer.
+const triflesPerSecond = 20_000
+
+func (c *Core) flushing() bool { return len(c.flush)+len(c.trickle) > 0 }
+
 // endInterval has everything that changed reported.
 func (c *Core) endInterval(now time.Duration) {
 	s := &c.stream
@@ -52,13 +58,16 @@ func (c *Core) endInterval(now time.Duration) {
 	if len(c.flush) == 0 {
 		c.flush = takeFrom(&c.agenda, &c.agenda.bulk, math.MaxInt)
 	}
+	if len(c.trickle) == 0 {
+		c.trickle = takeFrom(&c.agenda, &c.agenda.trifles, int(triflesPerSecond*c.every()/time.Second))
+	}
 	if !s.opened {
 		return
 	}
 	// A holder's silence tells the leader that its shares have gone unspent.
 	s.visited, s.visitedClock = true, clock
 	s.beatDue = s.beatDue || holds || now-s.sentAt >= heartbeat
-	if s.beatDue || len(c.flush) > 0 || c.closing.Load() {
+	if s.beatDue || c.flushing() || c.closing.Load() {
 		c.agenda.onReport()
 	}
 }

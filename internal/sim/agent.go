@@ -166,6 +166,12 @@ func (a *agent) decide(verb host.Verb, parts []allocator.Part, done func(result)
 			return nil
 		}
 	}
+	if len(requests) == 1 && verb == host.Spend {
+		if _, wait, ok := requests[0].Table.Find(parts[0].Key.Name).Refuse(a.clock(), parts[0].Cost); ok {
+			done(result{Outcome: host.Outcome{RetryAfter: wait}})
+			return nil
+		}
+	}
 	var r result
 	var call *host.Call
 	if len(requests) == 1 {
