@@ -1,0 +1,170 @@
+package scale
+
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/uplink"
+)
+
+// crowd is synthetic agents, which only ask. They speak the real protocol over
+// real connections but keep no state, since one core of real agents cannot ask
+// as fast as a leader answers.
+type crowd struct {
+	rule string
+	// names holds every key, end to end, so that the collector has nothing to follow.
+	names  string
+	cursor atomic.Int64
+	epoch  time.Time
+	// batch is the asks in each report. Agents ask again on each answer or,
+	// if period is set, at that period whatever the leader does.
+	batch  atomic.Int64
+	period time.Duration
+
+	// useful counts each agent's asks that were decided before a caller would have given up.
+	useful []atomic.Int64
+}
+
+// resting is how often an agent reports when it has nothing to ask.
+const resting = 200 * time.Millisecond
+
+// startCrowd connects agents that ask for the rule's keys in turn, once batch is set.
+func (s *site) startCrowd(ctx context.Context, agents int, rule string, keys int, period time.Duration) (*crowd, error) {
+	var names strings.Builder
+	for n := range keys {
+		names.WriteString(keyName(n))
+	}
+	c := &crowd{rule: rule, names: names.String(), epoch: time.Now(), period: period, useful: make([]atomic.Int64, agents)}
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	s.Defer(func() { stop(); running.Wait() })
+	for i := range agents {
+		a := &asker{crowd: c, useful: &c.useful[i]}
+		running.Go(func() {
+			uplink.Run(ctx, uplink.Config{
+				Addresses: []string{s.leader.Address}, Hello: allocator.Hello{ID: allocator.AgentID(rand.Uint64() | 1)},
+				DialOptions: []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())},
+			}, a.session)
+		})
+	}
+	return c, awaitMetric(ctx, s.leader, "ration_leader_agents", float64(agents))
+}
+
+func (c *crowd) now() time.Duration { return time.Since(c.epoch) }
+
+// take returns each agent's useful asks, and their sum, since it was last called.
+func (c *crowd) take() (each []int64, sum float64) {
+	for i := range c.useful {
+		each = append(each, c.useful[i].Swap(0))
+		sum += float64(each[i])
+	}
+	return each, sum
+}
+
+// asker is one synthetic agent.
+type asker struct {
+	*crowd
+	useful *atomic.Int64
+	seq    uint64
+	// offset is what to add to this clock for the least that the leader's can read.
+	offset       atomic.Int64
+	blockedUntil atomic.Int64
+}
+
+func (a *asker) session(ctx context.Context, stream uplink.Stream) (err error) {
+	var first allocator.Update
+	for len(first.Seats) == 0 {
+		if first, err = stream.Recv(); err != nil {
+			return err
+		}
+	}
+	a.offset.Store(int64(first.Clock - a.now()))
+	answered := make(chan struct{}, 1)
+	group, ctx := errgroup.WithContext(ctx)
+	defer context.AfterFunc(ctx, stream.Close)()
+	group.Go(func() error { return a.send(ctx, stream, first.Term, answered) })
+	group.Go(func() error { return a.receive(stream, answered) })
+	return group.Wait()
+}
+
+func (a *asker) send(ctx context.Context, stream uplink.Stream, term int64, answered <-chan struct{}) error {
+	asks, parts := make([]allocator.Ask, allocator.MaxItems), make([]allocator.Part, allocator.MaxItems)
+	width, every := len(keyName(0)), resting
+	if a.period > 0 {
+		every = a.period
+	}
+	time.Sleep(rand.N(every))
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	for opening := true; ; opening = false {
+		now, batch := a.now(), int(a.batch.Load())
+		// Like a real agent, it does not ask while it has been told to hold back.
+		if now < time.Duration(a.blockedUntil.Load()) {
+			batch = 0
+		}
+		first := int(a.cursor.Add(int64(batch))) - batch
+		for i := range batch {
+			at := (first + i) * width % len(a.names)
+			parts[i] = allocator.Part{Key: allocator.Key{Rule: a.rule, Name: a.names[at : at+width]}, Cost: 1}
+			asks[i] = allocator.Ask{ID: uint64(now), Parts: parts[i : i+1]} // The answer brings the time back.
+		}
+		if a.seq++; batch > 0 || opening || a.period == 0 || a.seq%uint64(time.Second/every) == 0 {
+			if err := stream.Send(&allocator.Report{
+				Seq: a.seq, Term: term, Sent: now, Clock: now + time.Duration(a.offset.Load()), Opened: opening, Complete: true, Asks: asks[:batch],
+			}); err != nil {
+				return err
+			}
+		}
+		next, answer := ticker.C, answered
+		if a.period > 0 {
+			answer = nil
+		} else if batch > 0 {
+			next = nil
+		}
+		select {
+		case <-next:
+		case <-answer:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (a *asker) receive(stream uplink.Stream, answered chan<- struct{}) error {
+	for {
+		update, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		now := a.now()
+		a.offset.Store(max(a.offset.Load(), int64(update.Clock-now)))
+		var useful, shed int64
+		for i := range update.Answers {
+			switch answer := &update.Answers[i]; {
+			case answer.Verdict == allocator.Undecided:
+				if shed++; shed == 1 {
+					a.blockedUntil.Store(int64(now + answer.Block))
+				}
+			case now-time.Duration(answer.ID) <= host.AskTimeout:
+				useful++
+			}
+		}
+		a.useful.Add(useful)
+		if len(update.Answers) > 0 {
+			select {
+			case answered <- struct{}{}:
+			default:
+			}
+		}
+	}
+}

@@ -1,0 +1,124 @@
+// Package speed puts Ration and its peers through the same work, in turns, and
+// compares their medians.
+package speed
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/ration-limiter/ration/bench/internal/rig"
+)
+
+// limit is a token bucket whose burst is its count.
+type limit struct {
+	count  int
+	period time.Duration
+}
+
+func (l limit) perSecond() float64 { return float64(l.count) / l.period.Seconds() }
+
+// work is what each contender of a row is given to do.
+type work struct {
+	limit      limit
+	optimistic bool
+	keys       int
+	zipf       bool
+	longKeys   bool
+	callers    int
+	tls        bool
+	// refused calls are expected, in place of admitted ones.
+	refused bool
+	// inMemory calls are too short to time each.
+	inMemory bool
+	// quiet calls must each ask the leader.
+	quiet bool
+	// pace, if set, is the time from one pass over the keys to the next.
+	pace time.Duration
+}
+
+const (
+	ruleName = "api"
+	// batch is how many calls in memory follow each that is timed.
+	batch      = 1000
+	longKeyLen = 256
+)
+
+func (w work) rules() string {
+	mode := "exact"
+	if w.optimistic {
+		mode = "optimistic"
+	}
+	return fmt.Sprintf("rules: [{name: %s, limit: %d/%.0fs, mode: %s, envoy: {domain: %[1]s, descriptor: [{key: user}]}}]",
+		ruleName, w.limit.count, w.limit.period.Seconds(), mode)
+}
+
+// sequence returns the keys in the order of their calls. It is repeated as needed.
+func (w work) sequence() []string {
+	random := rand.New(rand.NewPCG(1, 2))
+	prefix := "user-"
+	if w.longKeys {
+		prefix = strings.Repeat("p", longKeyLen-7)
+	}
+	keys := make([]string, w.keys)
+	for i, n := range random.Perm(w.keys) {
+		keys[i] = fmt.Sprintf("%s%07d", prefix, n)
+	}
+	if w.zipf {
+		popularity := rand.NewZipf(random, 1.1, 1, uint64(w.keys-1))
+		drawn := make([]string, 4*w.keys)
+		for i := range drawn {
+			drawn[i] = keys[popularity.Uint64()]
+		}
+		return drawn
+	}
+	for len(keys) < batch {
+		keys = append(keys, keys...)
+	}
+	return keys
+}
+
+// decider decides one call for each key, in order, and counts those admitted.
+// Each contender has its own loop, so that no indirect call is measured.
+type decider func(keys []string) (admitted int, err error)
+
+// each makes a decider of calls that are slow enough for an indirect one not to matter.
+func each(allow func(key string) (bool, error)) decider {
+	return func(keys []string) (admitted int, err error) {
+		for _, key := range keys {
+			allowed, err := allow(key)
+			if err != nil {
+				return admitted, err
+			}
+			if allowed {
+				admitted++
+			}
+		}
+		return admitted, nil
+	}
+}
+
+// subject is a contender that is ready for work.
+type subject struct {
+	decide decider
+	// tally, if set, counts the calls that asked the leader or met an outage.
+	tally func() (asked, outage int64)
+}
+
+// role is a contender's place in a row.
+type role int
+
+const (
+	ration role = iota
+	peer
+	floor
+)
+
+// contender is one way to decide calls.
+type contender struct {
+	name  string
+	role  role
+	start func(ctx context.Context, r *rig.Rig, w work) (subject, error)
+}
