@@ -51,7 +51,7 @@ func Remote(address string, config Config) (Transport, error) {
 		return nil, err
 	}
 	return func(ctx context.Context, d *Driver) {
-		uplink.Run(ctx, uplink.Config{Addresses: addresses, DialOptions: options, Hello: d.Hello, Log: config.Log}, d.session)
+		uplink.Run(ctx, uplink.Config{Addresses: addresses, DialOptions: options, Hello: d.Hello, Log: config.Log}, d.Session)
 	}, nil
 }
 
@@ -154,7 +154,8 @@ func (d *Driver) endStream(cause error) {
 	}
 }
 
-func (d *Driver) session(ctx context.Context, stream uplink.Stream) error {
+// Session uses one stream until it fails or ctx ends.
+func (d *Driver) Session(ctx context.Context, stream uplink.Stream) error {
 	ctx, end := context.WithCancelCause(ctx)
 	d.mu.Lock()
 	d.end = end

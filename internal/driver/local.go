@@ -24,7 +24,7 @@ func Local(set *rules.Set) Transport {
 			if link, err := ledger.Join(d.Now(), d.Hello, Signal(stream.ready)); err == nil {
 				ledger.RosterStored([]allocator.AgentID{d.Hello.ID})
 				stream.link = link
-				_ = d.session(ctx, stream) // It ends only on Close or after a freeze.
+				_ = d.Session(ctx, stream) // It ends only on Close or after a freeze.
 			}
 			end()
 		}
