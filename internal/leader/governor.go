@@ -41,7 +41,13 @@ type governor struct {
 	extraBlock atomic.Int64
 	wentStale  atomic.Bool
 
+	// routine is set while few reports carry asks. Shedding those would free
+	// nothing, so they are answered however late.
+	routine atomic.Bool
+
 	reports, asks, shed atomic.Int64
+	// seenReports and seenAsks are the counts at the last measure.
+	seenReports, seenAsks atomic.Int64
 }
 
 func newGovernor() *governor { return &governor{turns: make(chan struct{}, runtime.GOMAXPROCS(0))} }
@@ -65,11 +71,13 @@ func (g *governor) measure(agents int) time.Duration {
 	g.endTurn()
 	lag := (3*time.Duration(g.lag.Load()) + time.Since(asked)) / 4
 	g.lag.Store(int64(lag))
+	reports, asks := g.reports.Load(), g.asks.Load()
+	g.routine.Store(2*(asks-g.seenAsks.Swap(asks)) < reports-g.seenReports.Swap(reports))
 	block := g.block()
 	switch {
 	case g.wentStale.Swap(false):
 		block += block / 2
-	case block > minBlock && lag > steadyLag:
+	case block > minBlock && lag > steadyLag && !g.routine.Load():
 		block += block / 16
 	default:
 		block -= block / 16
@@ -84,7 +92,7 @@ func (g *governor) admit(link *allocator.Link, report *allocator.Report, now tim
 	g.asks.Add(int64(len(report.Asks)))
 	block, age := g.block(), now-report.Clock
 	stale, late := age > staleAsk, age > lateAsk && block > minBlock
-	if !busy || !stale && !late {
+	if !busy || !stale && !late || g.routine.Load() {
 		return
 	}
 	// Those that are prepared to queue are still wanted.

@@ -67,3 +67,22 @@ func TestAgentsHoldBackLongerWhileSheddingLasts(t *testing.T) {
 	}
 	require.Equal(t, minBlock, g.block())
 }
+
+func TestFewAsksAmongManyReportsAreNotShed(t *testing.T) {
+	const now = time.Minute
+	link, err := allocator.New(now, time.Now(), allocator.Config{Term: 1}).Join(now, allocator.Hello{ID: 1}, func() {})
+	require.NoError(t, err)
+	g := newGovernor()
+	for range 10 {
+		g.admit(link, &allocator.Report{}, now, true)
+	}
+	g.measure(1)
+
+	stale := allocator.Report{Asks: make([]allocator.Ask, 3)}
+	g.admit(link, &stale, now, true)
+	require.Len(t, stale.Asks, 3)
+
+	g.measure(1)
+	g.admit(link, &stale, now, true)
+	require.Empty(t, stale.Asks, "asks have become most of the work")
+}

@@ -120,6 +120,16 @@ func (d *decoder) next(c *cursor) bool {
 	return true
 }
 
+// more counts the fields that are still to come with the current one's number,
+// so that their list is allocated once.
+func (c *cursor) more() (n int) {
+	var d decoder
+	for ahead := *c; n < allocator.MaxItems && d.next(&ahead) && ahead.field == c.field; {
+		n++
+	}
+	return n
+}
+
 func (c *cursor) int() int64              { return protowire.DecodeZigZag(c.uint) }
 func (c *cursor) duration() time.Duration { return time.Duration(c.int()) }
 func (c *cursor) bool() bool              { return c.uint != 0 }

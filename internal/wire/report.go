@@ -64,6 +64,9 @@ func (d *decoder) report(data []byte, report *allocator.Report) {
 			d.item()
 			report.Usages = append(report.Usages, d.usage(c.bytes))
 		case 12:
+			if d.parts == nil {
+				d.parts = make([]allocator.Part, 0, 1+c.more())
+			}
 			report.Asks = append(report.Asks, d.ask(c.bytes))
 		case 13:
 			d.item()

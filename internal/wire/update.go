@@ -57,13 +57,18 @@ func (d *decoder) update(data []byte) (update allocator.Update) {
 		case 7:
 			update.Replay = c.bool()
 		case 8:
-			d.item()
+			if d.item(); update.Answers == nil {
+				n := 1 + c.more()
+				update.Answers, d.states = make([]allocator.Answer, 0, n), make([]allocator.State, 0, n)
+			}
 			update.Answers = append(update.Answers, d.answer(c.bytes))
 		case 9:
 			d.item()
 			update.Grants = append(update.Grants, d.grant(c.bytes))
 		case 10:
-			d.item()
+			if d.item(); update.Levels == nil {
+				update.Levels = make([]allocator.Level, 0, 1+c.more())
+			}
 			update.Levels = append(update.Levels, d.level(c.bytes))
 		case 11:
 			update.Acked = c.uint
