@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -46,7 +47,7 @@ func (r *Rig) Start(ctx context.Context, c Command) (*Process, error) {
 	if c.Cores != "" {
 		c.Args = slices.Concat([]string{"taskset", "--cpu-list", c.Cores}, c.Args)
 	}
-	log, err := os.CreateTemp(r.Dir, c.Name+"-*.log")
+	log, err := os.CreateTemp(cmp.Or(r.Logs, r.Dir), c.Name+"-*.log")
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +63,7 @@ func (r *Rig) Start(ctx context.Context, c Command) (*Process, error) {
 	}
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
 	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = append(os.Environ(), c.Env...), r.Dir, log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("start %s: %w", c.Name, err)
 	}

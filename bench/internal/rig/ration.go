@@ -131,6 +131,9 @@ func (r *Rig) Etcd(ctx context.Context, cores string) (*Server, error) {
 	return s, err
 }
 
+// joinTogether is how many agents start at once. They share this process's core.
+const joinTogether = 250
+
 // Agents connects n agents of the library to a server, and waits until it has answered each.
 func (r *Rig) Agents(ctx context.Context, s *Server, n int) ([]*agent.Agent, error) {
 	agents := make([]*agent.Agent, 0, n)
@@ -141,7 +144,12 @@ func (r *Rig) Agents(ctx context.Context, s *Server, n int) ([]*agent.Agent, err
 		}
 		closing.Wait()
 	})
-	for range n {
+	for i := range n {
+		if i%joinTogether == 0 {
+			if err := Await(ctx, startPatience, func() error { return Connected(agents) }); err != nil {
+				return nil, err
+			}
+		}
 		a, err := agent.Connect(ctx, s.Address, agent.WithTLS(s.TLS))
 		if err != nil {
 			return nil, err

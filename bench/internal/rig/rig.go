@@ -17,6 +17,7 @@ import (
 type Flags struct {
 	Bin     string `default:"bin" type:"path" help:"Directory of the leader, agent and etcd programs."`
 	Profile string `type:"path" placeholder:"DIR" help:"Write CPU profiles of the caller and the servers here. Use make's PROFILE, which builds the servers for it."`
+	Logs    string `type:"existingdir" placeholder:"DIR" help:"Keep the servers' logs here."`
 }
 
 // Rig owns some processes and their files.

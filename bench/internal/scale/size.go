@@ -23,7 +23,7 @@ type Size struct {
 	Agents  int           `default:"5000" help:"Connected agents, at full size."`
 	Keys    int           `default:"1000000" help:"Live quiet keys."`
 	Shared  int           `default:"10000" help:"Busy keys, each shared by two agents."`
-	Calls   float64       `default:"5" help:"Calls a second by each holder of a shared key."`
+	Calls   float64       `default:"3" help:"Calls a second by each holder of a shared key."`
 	Asks    float64       `default:"2000" help:"Calls a second on the quiet keys."`
 	Divisor []int         `default:"100,10,1" help:"Run at the full size divided by each of these."`
 	Length  time.Duration `default:"20s" help:"How long each size is measured."`
@@ -92,12 +92,10 @@ func (f *fleet) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	began := time.Now()
 	if f.agents, err = f.Agents(ctx, f.leader, f.size.Agents); err != nil {
 		return err
 	}
 	f.note("Agents", fmt.Sprint(len(f.agents)))
-	f.note("All have joined after", seconds(time.Since(began).Seconds()))
 	if err := f.fill(ctx); err != nil {
 		return err
 	}
