@@ -33,7 +33,7 @@ func Main(name, description string, command Command) {
 	// With SIGPIPE ignored, output to a closed pipe fails instead of killing.
 	signal.Ignore(syscall.SIGPIPE)
 	err := command.Run(ctx, common.Bin)
-	if ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
 	stop()

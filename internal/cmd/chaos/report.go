@@ -39,7 +39,7 @@ Outage: their decisions under an outage policy. Left: of 1000/day, after 900 wer
 
 func (r *report) row(f failure, o outcome) error {
 	target := "-"
-	if f.within > 0 {
+	if r.timed && f.within > 0 {
 		target = f.within.String()
 	}
 	if err := f.judge(o, r.timed); err != nil {
