@@ -15,6 +15,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,7 @@ type Agent struct {
 	// patience is when calls stop waiting for the first rules.
 	patience atomic.Int64
 	notReady atomic.Int64
+	replies  sync.Pool
 }
 
 // Connect starts an agent that talks to the given leader or to the host's

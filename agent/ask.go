@@ -7,18 +7,25 @@ import (
 	"github.com/ration-limiter/ration/internal/host"
 )
 
-// reply carries a call's outcome from the core to its caller.
+// reply carries a call's outcome from the core to its caller. It is reused,
+// since the core calls done once at most, and never after Abandon.
 type reply struct {
+	done    host.Done
 	arrived chan struct{}
 	outcome host.Outcome
 	err     error
 }
 
-func newReply() *reply { return &reply{arrived: make(chan struct{})} }
-
-func (r *reply) done(_ time.Duration, _ *host.Call, outcome host.Outcome, err error) {
-	r.outcome, r.err = outcome, err
-	close(r.arrived)
+func (a *Agent) newReply() *reply {
+	if r, ok := a.replies.Get().(*reply); ok {
+		return r
+	}
+	r := &reply{arrived: make(chan struct{}, 1)}
+	r.done = func(_ time.Duration, _ *host.Call, outcome host.Outcome, err error) {
+		r.outcome, r.err = outcome, err
+		r.arrived <- struct{}{}
+	}
+	return r
 }
 
 func (a *Agent) decide(ctx context.Context, now time.Duration, request *host.Request) (Decision, error) {
@@ -33,7 +40,7 @@ func (a *Agent) decide(ctx context.Context, now time.Duration, request *host.Req
 }
 
 func (a *Agent) ask(ctx context.Context, now time.Duration, call *host.Call) (Decision, error) {
-	reply := newReply()
+	reply := a.newReply()
 	a.core.Start(now, call, reply.done)
 	return a.await(ctx, call, reply)
 }
@@ -41,6 +48,7 @@ func (a *Agent) ask(ctx context.Context, now time.Duration, call *host.Call) (De
 // await returns a call's outcome. One that came just as the context ended is
 // returned too, since its tokens are spent.
 func (a *Agent) await(ctx context.Context, call *host.Call, reply *reply) (Decision, error) {
+	defer a.replies.Put(reply)
 	select {
 	case <-reply.arrived:
 		return Decision(reply.outcome), reply.err

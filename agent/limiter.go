@@ -32,6 +32,14 @@ func (l *Limiter) table(ctx context.Context, patient bool) (*host.Table, error) 
 	return t, err
 }
 
+// ready returns the rule's table if it is known and the call may go ahead, or nil.
+func (l *Limiter) ready(ctx context.Context) *host.Table {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return l.known.Load()
+}
+
 // Limit returns the limit that applies to a key.
 func (l *Limiter) Limit(key string) (rules.Limit, error) {
 	t, err := l.table(context.Background(), false)
@@ -43,18 +51,29 @@ func (l *Limiter) Limit(key string) (rules.Limit, error) {
 
 // Allow spends one token if there is one. A refusal costs nothing.
 func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
-	return l.AllowN(ctx, key, 1)
+	// Passing AllowN's decision on would take as long as making it.
+	t := l.ready(ctx)
+	found := t.Find(key)
+	if remaining, ok := found.Take(1); ok {
+		return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
+	}
+	return l.spend(ctx, t, found, key, 1)
 }
 
 // AllowN spends n tokens if they are all there. With n zero it is Peek.
 func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (Decision, error) {
-	t := l.known.Load()
-	if t == nil || t.Deleted() || ctx.Err() != nil {
-		return l.decide(ctx, key, n, host.Spend)
-	}
+	t := l.ready(ctx)
 	found := t.Find(key)
 	if remaining, ok := found.Take(n); ok {
 		return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
+	}
+	return l.spend(ctx, t, found, key, n)
+}
+
+// spend decides a call that no batch could admit.
+func (l *Limiter) spend(ctx context.Context, t *host.Table, found host.Found, key string, n int64) (Decision, error) {
+	if t == nil || t.Deleted() {
+		return l.decide(ctx, key, n, host.Spend)
 	}
 	now := l.agent.driver.Now()
 	if remaining, wait, ok := found.Refuse(now, n); ok {
@@ -89,10 +108,8 @@ func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(c
 // could not be served before the context's deadline gets a *ShedError at once,
 // and one whose context ends has spent nothing.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int64) error {
-	if t := l.known.Load(); t != nil && ctx.Err() == nil {
-		if _, ok := t.Find(key).Take(n); ok {
-			return nil
-		}
+	if _, ok := l.ready(ctx).Find(key).Take(n); ok {
+		return nil
 	}
 	_, err := l.wait(ctx, key, n, host.Spend)
 	return err
@@ -115,7 +132,7 @@ func (l *Limiter) wait(ctx context.Context, key string, n int64, verb host.Verb)
 	if at, ok := ctx.Deadline(); ok {
 		deadline = allocator.Add(now, max(time.Until(at), 0))
 	}
-	reply := newReply()
+	reply := a.newReply()
 	decision, err := a.await(ctx, a.core.Wait(now, &request, deadline, reply.done), reply)
 	if err == nil && !decision.Allowed {
 		err = &ShedError{Rule: l.rule, RetryAfter: decision.RetryAfter}

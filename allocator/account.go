@@ -51,9 +51,9 @@ type extra struct {
 	alarm       time.Duration
 	turn        time.Duration // when the next refused agent may ask again
 	pausedUntil time.Duration
-	// excusedTo is the time up to which wasted refill has offset overdrafts.
+	// excused is the overdraft that refill wasted up to excusedTo has covered.
+	excused   int64
 	excusedTo time.Duration
-	excusing  bool
 	keepUntil time.Duration
 	hidden    hidden
 	override  string
@@ -221,20 +221,24 @@ func (a *account) overdraw(now time.Duration, tokens int64, span time.Duration) 
 }
 
 func (a *account) excuse(now time.Duration, tokens int64, span time.Duration) int64 {
-	from := now - min(span, Forever/4)
-	if a.extra != nil && a.extra.excusing {
-		from = max(from, a.extra.excusedTo)
-	}
 	if a.limit.Kind != rules.Bucket {
 		return 0
 	}
-	excused := min(tokens, refill(a.limit.Rate, a.fullAt-from))
-	if excused > 0 {
-		e := a.more()
-		e.excusing, e.excusedTo = true, from+micros(MulDiv(excused, a.limit.Rate.Micros, a.limit.Rate.Tokens))
-		// Other agents may yet report the same span.
-		e.keepUntil = max(e.keepUntil, now+min(span, Lease))
+	// Hosts report overlapping spans, so all that was excused within this one counts against it.
+	from, used := now-min(span, Forever/4), int64(0)
+	if e := a.extra; e != nil && e.excused > 0 && e.excusedTo > from {
+		used = min(e.excused, refill(a.limit.Rate, e.excusedTo-from))
 	}
+	excused := min(tokens, refill(a.limit.Rate, a.fullAt-from)-used)
+	if excused <= 0 {
+		return 0
+	}
+	e := a.more()
+	if from-e.excusedTo > Lease {
+		e.excused = 0 // That was another outage.
+	}
+	e.excused, e.excusedTo = min(e.excused+excused, MaxCount), a.fullAt
+	e.keepUntil = max(e.keepUntil, now+min(span, Lease)) // Others may yet report the same span.
 	return excused
 }
 

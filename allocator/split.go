@@ -11,6 +11,10 @@ const (
 	capIntervals = 2
 	capCalls     = 12
 	minCapCalls  = 3
+	// Where demand is below one part in plentyDivisor, shares get that part of
+	// the burst on top, up to plentyCalls each.
+	plentyDivisor = 256
+	plentyCalls   = 4096
 	// A share changes only by more than one part in tolerance, so that noise
 	// sends no grants.
 	tolerance = 32
@@ -85,18 +89,24 @@ func (p *Partition) aim(now time.Duration, pressure Pressure) aim {
 	// Headroom is half the demand, from at most three quarters of what is spare.
 	headroom := min((room.Rate-total)/4*3, total/2)
 	idle := p.mayIdle(now) / int64(max(len(p.holders), 1))
-	var caps int64
+	// A limit that refills fast and is hardly used can spare a larger cap.
+	var caps, plenty int64
+	if total < room.Rate/plentyDivisor && accrued(room.Rate, Lease) >= p.Limit.Cap {
+		plenty = p.Limit.Cap / plentyDivisor / int64(max(len(p.holders), 1))
+	}
 	for _, h := range p.holders {
 		rate := min(p.want(h), level)
 		rate += MulDiv(rate, headroom, max(total, 1))
 		h.target = Share{}
 		roomy := p.Limit.Cap/minSharedBurst >= h.cost || len(p.holders) == 1 || h.starving(level)
-		if rate >= RateOf(h.cost, time.Second) && roomy && !h.void {
+		calls := capCalls*h.cost + min(plenty, plentyCalls*h.cost)
+		worthwhile := rate >= RateOf(h.cost, time.Second) || rate > 0 && plenty >= capCalls*h.cost
+		if worthwhile && roomy && !h.void {
 			most := Add(idle, idle) // A share is half full on average.
 			if h.starving(level) && (idle >= h.cost || pressure.Capped) || len(p.holders) == 1 && pressure.Demand == 0 {
 				most = Add(most, accrued(h.demand, drainSpan)+h.leastCap(level))
 			}
-			h.target = Share{rate, min(accrued(rate, capIntervals*pressure.Interval)+capCalls*h.cost, most, room.Cap)}
+			h.target = Share{rate, min(accrued(rate, capIntervals*pressure.Interval)+calls, most, room.Cap)}
 			caps = Add(caps, h.target.Cap)
 		}
 	}

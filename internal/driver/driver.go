@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"time"
 
@@ -201,6 +202,8 @@ func (d *Driver) send(ctx context.Context, stream uplink.Stream) {
 		case <-d.report:
 		}
 		for {
+			// Callers that are about to ask get into this report.
+			runtime.Gosched()
 			report, ok := d.Core.NextReport(d.Now())
 			if !ok {
 				break

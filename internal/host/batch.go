@@ -39,15 +39,17 @@ const (
 type batch struct {
 	own atomic.Uint64
 	// lanes replace own once several cores spend at the same time.
-	lanes      atomic.Pointer[[]lane]
-	collisions atomic.Int32
+	lanes atomic.Pointer[[]lane]
 	// beyond is the fleet's level, less what the caller's lane was given.
 	beyond atomic.Int64
 	// Until refuseUntil, calls that cost refuseCost are refused without a lock.
 	refuseUntil, refuseCost, retryAt atomic.Int64
 	refusals                         atomic.Int64
+	collisions                       atomic.Int32
 
-	issued int64 // under the entry's lock
+	// Guarded by the entry's lock.
+	from   source
+	issued int64
 }
 
 type lane struct {
@@ -71,16 +73,28 @@ func (b *batch) word() *atomic.Uint64 {
 // Found is the result of looking a key up, which the steps of one call share.
 type Found struct{ entry *entry }
 
-// Find looks a key up.
-func (t *Table) Find(key string) Found { return Found{t.find(key)} }
+// Find looks a key up. A nil table has none.
+func (t *Table) Find(key string) (found Found) {
+	if t != nil {
+		found.entry, _, _ = t.index.find(key)
+	}
+	return found
+}
 
 func (f Found) batch() *batch {
-	if f.entry != nil {
-		if d := f.entry.detail.Load(); d != nil {
-			return &d.batch
-		}
+	if f.entry == nil {
+		return nil
 	}
-	return nil
+	return f.entry.batch.Load()
+}
+
+func (e *entry) obtainBatch() *batch {
+	b := e.batch.Load()
+	if b == nil {
+		b = &batch{}
+		e.batch.Store(b)
+	}
+	return b
 }
 
 // Take admits a call from a busy key's batch, if it can. It returns what then
@@ -163,15 +177,27 @@ func (f Found) Refuse(now time.Duration, cost int64) (remaining int64, retryAfte
 // repeatRefusal lets calls of the same cost be refused without the lock until
 // a token may have come.
 func (c *Core) repeatRefusal(now time.Duration, e *entry, cost int64, p plan) {
-	if p.outage || p.stands <= 0 || e.policy.rule.Shadow || e.is(loose) || e.detail.Load() == nil {
+	if p.outage || p.stands <= 0 || e.policy.rule.Shadow || e.is(loose) || e.detail == nil || !e.drum(now) {
 		return
 	}
-	b := &e.more().batch
+	b := e.obtainBatch()
 	b.refuseCost.Store(cost)
 	b.retryAt.Store(int64(allocator.Add(now, p.wait)))
 	b.beyond.Store(min(e.remaining(), cost-1))
 	b.refuseUntil.Store(int64(now + min(p.stands, c.every())))
 	c.activate(e)
+}
+
+// beatBits makes a beat about 17 ms.
+const beatBits = 24
+
+// drum counts a call, and reports whether there have been several in this beat.
+func (e *entry) drum(now time.Duration) bool {
+	if beat := uint8(now >> beatBits); beat != e.beat {
+		e.beat, e.calls = beat, 0
+	}
+	e.calls = min(e.calls+1, busyCalls)
+	return e.calls == busyCalls
 }
 
 // issueBatch follows a local admission of a busy key.
@@ -183,7 +209,7 @@ func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) 
 		return
 	case from == fromShare && c.leased(now+2*c.every()):
 		level = e.holding().Reserve.Level
-	case from == fromView && e.calls >= busyCalls:
+	case from == fromView && e.drum(now):
 		level = e.view.Level
 	}
 	size := min(limit.Burst/burstDivisor, level/2)
@@ -191,7 +217,7 @@ func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) 
 		return
 	}
 	d := e.more()
-	b, ways := &d.batch, int64(1)
+	b, ways := e.obtainBatch(), int64(1)
 	if b.collisions.Load() >= collisionsToSpread && b.lanes.Load() == nil && size >= batchCalls*cost {
 		lanes := make([]lane, min(4<<bits.Len(uint(runtime.GOMAXPROCS(0)-1))<<1, maxLanes))
 		b.lanes.Store(&lanes)
@@ -204,7 +230,7 @@ func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) 
 		}
 	}
 	each := min(size/ways, batchCalls*cost*ways, tokenMask)
-	b.issued = each * ways
+	b.issued, b.from = each*ways, from
 	b.beyond.Store(max(e.view.Level-each, 0))
 	if from == fromShare {
 		d.held.Reserve.Level -= b.issued
@@ -224,8 +250,8 @@ func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) 
 }
 
 // settleBatch counts what was decided without the lock, and takes back the rest.
-func (c *Core) settleBatch(now time.Duration, e *entry, d *detail) {
-	b, counts := &d.batch, &e.policy.table.counts
+func (c *Core) settleBatch(now time.Duration, e *entry, b *batch) {
+	d, counts := e.detail, &e.policy.table.counts
 	if b.refuseUntil.Load() != 0 {
 		b.refuseUntil.Store(0)
 	}
@@ -254,11 +280,10 @@ func (c *Core) settleBatch(now time.Duration, e *entry, d *detail) {
 			collect(&(*lanes)[i].word)
 		}
 	}
-	spent, from := b.issued-left, fromView
-	if h := d.held; h != nil && h.Pinned >= b.issued {
+	spent := b.issued - left
+	if h := d.held; b.from == fromShare {
 		h.Pinned -= b.issued
 		h.Credit(left)
-		from = fromShare
 	} else {
 		e.view.Level += b.issued
 	}
@@ -268,6 +293,6 @@ func (c *Core) settleBatch(now time.Duration, e *entry, d *detail) {
 		counts.admitted.Add(calls)
 		d.meter.count(now, calls, spent)
 		e.flags |= touched
-		c.count(now, e, spent, from)
+		c.count(now, e, spent, b.from)
 	}
 }

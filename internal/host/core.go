@@ -72,6 +72,7 @@ type Core struct {
 	era atomic.Uint32
 	// shedUntil is when an overloaded leader may be asked again.
 	shedUntil atomic.Int64
+	holdings  atomic.Int64
 	closing   atomic.Bool
 	relay     atomic.Pointer[Relay]
 

@@ -125,7 +125,7 @@ func (c *Core) enter(now time.Duration, r *Request) (*entry, error) {
 // plan looks at a locked entry. Without mayAsk, the outage policy stands in for
 // the leader.
 func (c *Core) plan(now time.Duration, e *entry, cost int64, mayAsk bool) plan {
-	limit, d := e.policy.limit, e.detail.Load()
+	limit, d := e.policy.limit, e.detail
 	switch {
 	case limit.Kind == rules.Unlimited:
 		return plan{source: fromNothing}
@@ -168,7 +168,7 @@ func (c *Core) plan(now time.Duration, e *entry, cost int64, mayAsk bool) plan {
 
 // planCall is plan for a call that does not queue, and so may not pass those who do.
 func (c *Core) planCall(now time.Duration, e *entry, cost int64) plan {
-	if d := e.detail.Load(); d != nil && d.queue.total() > 0 {
+	if d := e.detail; d != nil && d.queue.total() > 0 {
 		return plan{source: refused, wait: max(c.leastWait(now, e, cost), time.Millisecond)}
 	}
 	return c.plan(now, e, cost, true)
@@ -210,7 +210,6 @@ func (c *Core) count(now time.Duration, e *entry, tokens int64, from source) {
 		d.held.usedAt = now
 	} else {
 		accumulate(&e.overdraft, tokens)
-		e.calls = min(e.calls+1, busyCalls)
 	}
 	if e.view.Level -= tokens; from != fromView {
 		e.view.Level = max(e.view.Level, min(e.view.Level+tokens, 0))

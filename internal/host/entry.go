@@ -17,7 +17,7 @@ const (
 	// is seen to repeat.
 	linger = time.Second
 	// recall is how long a checkpointed level is kept, for an outage.
-	recall = 30 * time.Second
+	recall = 10 * time.Second
 )
 
 type flags uint16
@@ -40,14 +40,16 @@ const (
 // entry is one key on this host. An optimistic key needs no more than this.
 type entry struct {
 	// Set once, and read without the lock.
-	key    string
-	hash   uint32
-	flags  flags
-	calls  uint8 // optimistic calls since the last report, saturating
-	detail atomic.Pointer[detail]
+	key   string
+	batch atomic.Pointer[batch]
+	hash  uint32
 
-	mu     sync.Mutex
-	policy *policy
+	flags flags
+	// calls counts local calls in the short stretch numbered beat.
+	calls, beat uint8
+	mu          sync.Mutex
+	detail      *detail
+	policy      *policy
 	// view is the fleet's level as last told, less what was spent here since.
 	// An optimistic key is decided from it.
 	view allocator.Bucket
@@ -60,8 +62,6 @@ type entry struct {
 
 // detail is the state of a key that is exact, busy or otherwise unusual.
 type detail struct {
-	batch batch
-
 	held *holding
 	// seen is the leader's last word, kept for the next leader.
 	seen   allocator.State
@@ -125,16 +125,14 @@ func (e *entry) permits() bool { return e.policy.limit.Kind == rules.Concurrency
 func (e *entry) optimistic() bool { return e.policy.rule.Mode == rules.Optimistic && !e.is(loose) }
 
 func (e *entry) more() *detail {
-	d := e.detail.Load()
-	if d == nil {
-		d = &detail{}
-		e.detail.Store(d)
+	if e.detail == nil {
+		e.detail = &detail{}
 	}
-	return d
+	return e.detail
 }
 
 func (e *entry) holding() *holding {
-	if d := e.detail.Load(); d != nil {
+	if d := e.detail; d != nil {
 		return d.held
 	}
 	return nil
@@ -142,19 +140,20 @@ func (e *entry) holding() *holding {
 
 // refresh brings a locked entry up to now.
 func (c *Core) refresh(now time.Duration, e *entry) {
-	d := e.detail.Load()
+	d := e.detail
 	if d != nil && d.held != nil {
 		d.held.Advance(now)
 	}
+	b := e.batch.Load()
 	if limit := e.policy.limit; limit.Kind == rules.Bucket {
 		ceiling := limit.Burst
-		if d != nil && d.held == nil {
-			ceiling -= d.batch.issued
+		if b != nil && b.from == fromView {
+			ceiling -= b.issued
 		}
 		e.view.Advance(now, limit.Rate, ceiling)
 	}
-	if d != nil {
-		c.settleBatch(now, e, d)
+	if b != nil {
+		c.settleBatch(now, e, b)
 	}
 	if e.policy.rule != e.policy.table.Rule() {
 		c.followEdit(now, e)
@@ -174,7 +173,7 @@ func (c *Core) followEdit(now time.Duration, e *entry) {
 	}
 	spent, debt := old.Burst-max(e.view.Level, 0), min(e.view.Level, 0)
 	e.view = allocator.NewBucket(now, max(limit.Burst-spent, 0)+debt)
-	d := e.detail.Load()
+	d := e.detail
 	if d == nil {
 		return
 	}
@@ -213,7 +212,7 @@ func (c *Core) note(now time.Duration, e *entry) {
 func (c *Core) trifling(e *entry) bool {
 	const trifleDivisor = 10
 	hi, fleet := bits.Mul64(uint64(e.overdraft), trifleDivisor*c.peers.Load())
-	return hi == 0 && fleet < uint64(e.policy.limit.Burst) && e.optimistic() && e.detail.Load() == nil
+	return hi == 0 && fleet < uint64(e.policy.limit.Burst) && e.optimistic() && e.detail == nil
 }
 
 // hurry has an entry reported at once.
@@ -237,15 +236,18 @@ func (c *Core) activate(e *entry) {
 // lose no usage, and no memory that a new leader would need.
 func (c *Core) untilIdle(now time.Duration, e *entry) time.Duration {
 	var wait time.Duration
-	if e.is(touched | dirty | listedBulk | listedTrifle | listedUrgent | listedActive) {
+	if e.is(touched) && allocator.Shareable(e.policy.limit) || e.is(dirty|listedBulk|listedTrifle|listedUrgent|listedActive) {
 		e.flags &^= touched
 		wait = linger
+		if e.policy.limit.Burst >= ampleCalls {
+			wait = 2 * ampleGap
+		}
 	}
 	limit := e.policy.limit
 	if e.optimistic() && limit.Kind == rules.Bucket {
 		wait = max(wait, e.view.Until(limit.Burst, limit.Rate))
 	}
-	d := e.detail.Load()
+	d := e.detail
 	if d == nil {
 		return wait
 	}

@@ -8,6 +8,9 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
+// maxHoldings is the most busy keys of one agent. Further ones are treated as quiet.
+const maxHoldings = 100_000
+
 // holding is this host's part in a busy key. Its partition's limit is the
 // share, its reserve is what local calls spend, and on a daemon its holders
 // are the host's processes.
@@ -63,6 +66,7 @@ func (c *Core) hold(now time.Duration, e *entry) *holding {
 	if d.held == nil {
 		d.held = &holding{usedAt: now, refusedAt: now - time.Hour, peakAt: now}
 		d.held.Key, d.held.Permits, d.held.Reserve = e.name(), e.permits(), allocator.NewBucket(now, 0)
+		c.holdings.Add(1)
 		c.activate(e)
 	}
 	return d.held
@@ -131,7 +135,7 @@ func (c *Core) demand(now time.Duration, e *entry) (demand, cost int64) {
 
 // ownDemand is the demand of calls that are decided in this process.
 func (c *Core) ownDemand(now time.Duration, e *entry) (demand, cost int64) {
-	d := e.detail.Load()
+	d := e.detail
 	if d == nil || e.optimistic() || e.is(loose) || !allocator.Shareable(e.policy.limit) || c.closing.Load() {
 		return 0, 0
 	}
@@ -149,7 +153,10 @@ func (c *Core) ownDemand(now time.Duration, e *entry) (demand, cost int64) {
 		}
 		return max(h.peak, h.lastPeak, h.Pinned+d.queue.total()), 1
 	}
-	demand, cost = d.meter.read(now, c.every())
+	if d.held == nil && c.holdings.Load() >= maxHoldings {
+		return 0, 0
+	}
+	demand, cost = d.meter.read(now, c.every(), e.policy.limit.Burst)
 	if starved {
 		// Waiters call only as fast as they are served, which says nothing of
 		// what they could use.
@@ -186,6 +193,7 @@ func (c *Core) visit(now time.Duration, e *entry) bool {
 	}
 	if !e.is(dirty) && demand == 0 && h.Held() == (allocator.Share{}) && !h.Shared() && d.asking == 0 {
 		d.held = nil
+		c.holdings.Add(-1)
 	}
 	return d.held != nil || d.queue != nil
 }
@@ -199,8 +207,8 @@ func (c *Core) usage(now time.Duration, e *entry) allocator.Usage {
 	if e.optimistic() {
 		e.unconfirmed += usage.Overdraft
 	}
-	e.overdraft, e.calls, e.flags = 0, 0, e.flags&^dirty
-	d := e.detail.Load()
+	e.overdraft, e.flags = 0, e.flags&^dirty
+	d := e.detail
 	if d == nil {
 		return usage
 	}

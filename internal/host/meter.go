@@ -7,11 +7,16 @@ import (
 )
 
 const (
-	// busyCalls within a second make a key busy.
-	busyCalls = 3
+	// A key is busy after busyCalls that are at most busyGap apart. If its burst
+	// holds ampleCalls, ampleGap will do: stock then costs nobody anything, and a
+	// caller that goes round many keys may be slow only because it must ask.
+	busyCalls  = 3
+	busyGap    = 500 * time.Millisecond
+	ampleCalls = 10_000
+	ampleGap   = 2 * time.Second
 	// A meter remembers at most memorySpan or memoryCalls, whichever is less:
 	// enough calls for a steady estimate, but no stale ones.
-	memorySpan  = 4 * time.Second
+	memorySpan  = 6 * time.Second
 	memoryCalls = 2000
 	// minSpan keeps a few calls in a row from looking like a flood.
 	minSpan = 2 * time.Millisecond
@@ -42,7 +47,7 @@ func (m *meter) count(now time.Duration, calls, tokens int64) {
 
 // read returns the demand in a Share's unit, or zero for a quiet key, and the
 // mean cost of a call.
-func (m *meter) read(now, interval time.Duration) (demand, cost int64) {
+func (m *meter) read(now, interval time.Duration, burst int64) (demand, cost int64) {
 	recent := m.recent
 	recent.span = now - m.from
 	all := sample{m.past.calls + recent.calls, min(m.past.tokens+recent.tokens, allocator.MaxCount), m.past.span + recent.span}
@@ -65,7 +70,11 @@ func (m *meter) read(now, interval time.Duration) (demand, cost int64) {
 		}
 		m.recent, m.from = sample{}, now
 	}
-	if all.calls < busyCalls || all.span > time.Duration(all.calls)*time.Second/2 {
+	gap := busyGap
+	if burst/ampleCalls >= cost {
+		gap = ampleGap
+	}
+	if all.calls < busyCalls || all.span/time.Duration(all.calls) > gap {
 		return 0, cost
 	}
 	return allocator.RateOf(all.tokens, max(all.span, minSpan)), cost

@@ -102,7 +102,7 @@ func (c *Core) create(now time.Duration, t *Table, key string) *entry {
 	})
 	switch {
 	case added:
-		c.agenda.keep(now, linger, e)
+		c.agenda.keep(now, 0, e)
 	case e == nil:
 		t.counts.beyondCap.Add(1)
 		e = newEntry(now, key, policy, loose)
