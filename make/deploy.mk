@@ -21,6 +21,9 @@ endef
 
 .PHONY: image example-image manifests dist e2e
 
+# Outside a Git checkout there is no other version to stamp.
+image dist: VERSION := $(or $(VERSION),$(APP_VERSION))
+
 image: ## Build the image REGISTRY/ration:TAG
 	$(call build-image,ration,./cmd/...)
 
@@ -36,7 +39,7 @@ dist: ## Build archives, the packaged chart and checksums into dist/release/
 	rm -rf dist/release
 	helm package deploy/k8s --destination dist/release
 	set -e; for platform in $(PLATFORMS); do \
-		name=ration-$(or $(VERSION),$(APP_VERSION))-$$platform; \
+		name=ration-$(VERSION)-$$platform; \
 		GOOS=$${platform%-*} GOARCH=$${platform#*-} $(RELEASE_BUILD) -o dist/release/$$name/ ./cmd/...; \
 		cp -R $(wildcard README.md LICENSE) docs dist/release/$$name/; \
 		tar -C dist/release -czf dist/release/$$name.tar.gz $$name; \

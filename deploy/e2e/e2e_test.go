@@ -109,8 +109,12 @@ func (c cluster) lowerLimit(began time.Time) {
 	require.NoError(c, c.deploy(values(c, began, fmt.Sprint(secondLimit, "/s"))))
 	// A kubelet refreshes a pod's ConfigMaps about once a minute, or when the pod
 	// changes. Without this the next leader might still hold the old file.
-	c.kubectl("annotate", "pods", "--selector", leaders, "--overwrite", "rules="+fmt.Sprint(secondLimit))
+	refresh := func() {
+		c.kubectl("annotate", "pods", "--selector", leaders, "--overwrite", fmt.Sprint("rules=", now()))
+	}
+	defer refresh() // again, for a kubelet that saw the pod change before the ConfigMap
 	c.await(func() error {
+		refresh()
 		key, err := c.explain("api", busy)
 		if err == nil && key.Limit.PerSecond != secondLimit {
 			err = fmt.Errorf("the limit is %s", key.Limit.Text)

@@ -37,7 +37,6 @@ func (c cluster) parse(output string) (requests []request) {
 		r := request{line: line}
 		_, err := fmt.Sscan(line, &r.began, &r.ended, &r.status)
 		require.NoError(c, err, line)
-		r.began, r.ended = r.began*time.Microsecond, r.ended*time.Microsecond
 		requests = append(requests, r)
 	}
 	return requests

@@ -37,7 +37,7 @@ leader:
   replicas: 3
   # No CPU limit: a throttled leader renews its term late.
   resources:
-    requests: {cpu: 250m, memory: 256Mi}
+    requests: {cpu: 250m, memory: 128Mi}
     limits: {memory: 2Gi}
   extraArgs: []
   podAnnotations: {}
@@ -87,7 +87,7 @@ etcd:
     volume: {}
     file: snapshot.db
   resources:
-    requests: {cpu: 100m, memory: 256Mi}
+    requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 2Gi}
   extraArgs: []
   podAnnotations: {}

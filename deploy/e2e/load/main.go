@@ -1,6 +1,6 @@
 // Command load sends requests at a steady rate, whether or not earlier ones
 // have been answered. For each it prints when it began and ended, in Unix
-// microseconds, and its status: 0 and the cause if there was no answer.
+// nanoseconds, and its status: 0 and the cause if there was no answer.
 package main
 
 import (
@@ -32,11 +32,11 @@ func main() {
 	for sent := 0; sent != *count && stopping.Err() == nil; sent++ {
 		<-ticks
 		requests.Go(func() {
-			began := time.Now().UnixMicro()
+			began := time.Now().UnixNano()
 			if status, err := send(client, *method, *url, *tenant); err != nil {
-				fmt.Println(began, time.Now().UnixMicro(), 0, err)
+				fmt.Println(began, time.Now().UnixNano(), 0, err)
 			} else {
-				fmt.Println(began, time.Now().UnixMicro(), status)
+				fmt.Println(began, time.Now().UnixNano(), status)
 			}
 		})
 	}
