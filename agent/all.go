@@ -29,6 +29,18 @@ func (a *Agent) AllowAll(ctx context.Context, checks ...Check) (Decision, error)
 	if err := ctx.Err(); err != nil {
 		return Decision{}, err
 	}
+	var few [4]host.Draw
+	draws := few[:0]
+	for i := range checks {
+		draws = append(draws, host.Draw{Found: a.core.Table(checks[i].Rule).Find(checks[i].Key), Cost: checks[i].Cost})
+	}
+	if least, remaining, ok := host.TakeAll(draws); ok {
+		return Decision{Allowed: true, Remaining: remaining, Rule: checks[least].Rule}, nil
+	}
+	return a.decideAll(ctx, checks)
+}
+
+func (a *Agent) decideAll(ctx context.Context, checks []Check) (Decision, error) {
 	var room [4]host.Request
 	enforced, shadows := room[:0], []Check(nil)
 	for _, check := range checks {
@@ -58,9 +70,6 @@ func (a *Agent) AllowAll(ctx context.Context, checks ...Check) (Decision, error)
 func (a *Agent) enforce(ctx context.Context, requests []host.Request) (Decision, error) {
 	if len(requests) == 0 {
 		return Decision{Allowed: true}, nil
-	}
-	if outcome, ok := host.TakeAllFast(requests); ok {
-		return Decision(outcome), nil
 	}
 	now := a.driver.Now()
 	outcome, call, err := a.core.DecideAll(now, requests)

@@ -17,6 +17,7 @@ type Permit struct {
 	limiter  *Limiter
 	table    *host.Table
 	key      string
+	found    host.Found
 	acquired time.Duration
 	release  func()
 }
@@ -32,24 +33,36 @@ func (l *Limiter) TryAcquire(ctx context.Context, key string) (*Permit, error) {
 }
 
 func (l *Limiter) acquire(ctx context.Context, p *Permit, patient bool) (*Permit, error) {
-	t, err := l.table(ctx, patient)
-	if err != nil {
-		return nil, err
-	}
-	if patient {
-		p.Decision, err = l.wait(ctx, p.key, 1, host.Acquire)
-	} else {
-		p.Decision, err = l.decide(ctx, p.key, 1, host.Acquire)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if p.Allowed && !p.Shadowed && p.Remaining != host.Unlimited {
-		if p.table = t; t.Rule().Match(p.key).Limit.TargetLatency > 0 {
-			p.acquired = l.agent.driver.Now()
+	a := l.agent
+	t := l.ready(ctx)
+	if p.found = t.Find(p.key); t != nil && !t.Deleted() {
+		now := a.driver.Now()
+		if remaining, ok := a.core.Acquire(now, p.found); ok {
+			p.Allowed, p.Remaining, p.Rule = true, remaining, l.rule
+			return p.hold(t, now), nil
 		}
 	}
-	return p, nil
+	t, err := l.table(ctx, patient)
+	if err == nil && patient {
+		p.Decision, err = l.wait(ctx, p.key, 1, host.Acquire)
+	} else if err == nil {
+		p.Decision, err = l.decide(ctx, p.key, 1, host.Acquire)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case !p.Allowed || p.Shadowed || p.Remaining == host.Unlimited:
+		return p, nil
+	}
+	p.found = t.Find(p.key)
+	return p.hold(t, a.driver.Now()), nil
+}
+
+func (p *Permit) hold(t *host.Table, now time.Duration) *Permit {
+	if p.table = t; t.Rule().Match(p.key).Limit.TargetLatency > 0 {
+		p.acquired = now
+	}
+	return p
 }
 
 // NewPermit returns a permit that release gives back, for other implementations
@@ -64,7 +77,7 @@ func (p *Permit) Release() {
 	case p == nil || p.released.Swap(true):
 	case p.release != nil:
 		p.release()
-	case p.table != nil:
+	case p.table != nil && (p.acquired != 0 || !p.found.Release()):
 		a := p.limiter.agent
 		a.core.Release(a.driver.Now(), p.table, p.key, p.acquired)
 	}

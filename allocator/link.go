@@ -79,7 +79,9 @@ func (l *Link) Drain(now time.Duration) (Update, bool) {
 func takeFront[T Answer | Grant | Level](queue *[]T, room *int) []T {
 	n := min(len(*queue), *room)
 	front := (*queue)[:n:n]
-	*queue, *room = (*queue)[n:], *room-n
+	if *queue, *room = (*queue)[n:], *room-n; len(*queue) == 0 {
+		*queue = nil // Let go of the items that were taken.
+	}
 	return front
 }
 

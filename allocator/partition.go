@@ -210,7 +210,8 @@ func (p *Partition) acknowledge(now time.Duration, h *holder, report *Report, us
 	if h.void {
 		returned, h.void = 0, held != Share{} && (!p.Permits || h.granted != Share{})
 	}
-	if h.recalled {
+	// A daemon answers first, and again when its processes have.
+	if h.recalled && (p.Permits || held.Cap <= h.granted.Cap) {
 		h.recalled = false
 		p.recalling--
 	}

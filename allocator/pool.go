@@ -181,8 +181,9 @@ func poolOf(at moment, record *Record, current *rules.Limit) (pool, rules.Limit)
 			p.turnsAt = end.Unix()
 		}
 	case rules.Strict:
-		p.Level = limit.Burst
-		p.spendFor(limit.Burst-state.Level, min(state.Drains, micros(limit.Rate.Micros)), &limit)
+		if spent := limit.Burst - state.Level; spent > 0 {
+			p.window = &window{slots: []slot{{Add(p.at, min(state.Drains, micros(limit.Rate.Micros))), spent}}}
+		}
 	default:
 	}
 	p.advance(at, &limit)

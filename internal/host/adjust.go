@@ -129,28 +129,6 @@ func (c *Core) pause(now time.Duration, e *entry, until time.Duration) {
 	c.serveQueue(now, e)
 }
 
-// Release returns a permit that was acquired at the given time, or at zero if
-// its rule has no target latency.
-func (c *Core) Release(now time.Duration, t *Table, key string, acquired time.Duration) {
-	e := c.lock(now, t, key)
-	if e == nil {
-		return
-	}
-	defer e.mu.Unlock()
-	h := e.holding()
-	if h == nil || h.Pinned == 0 {
-		return
-	}
-	h.Pinned--
-	h.usedAt = now
-	e.view.Level = min(e.view.Level+1, e.policy.limit.Burst)
-	if acquired > 0 {
-		t := &e.more().tally
-		t.holds, t.holdTime = t.holds+1, allocator.Add(t.holdTime, max(now-acquired, 0))
-	}
-	c.passOn(now, e)
-}
-
 // passOn gives what has come back to the share to whoever waits for it.
 func (c *Core) passOn(now time.Duration, e *entry) {
 	h := e.holding()

@@ -19,7 +19,7 @@ const (
 	callsShift  = 2 * tokenBits
 	oneCall     = 1 << callsShift
 	lastCall    = 1<<64 - oneCall
-	// inUse stands in a word that TakeAllFast holds. It has no tokens.
+	// inUse stands in a word that TakeAll holds. It has no tokens.
 	inUse = lastCall
 
 	// batchCalls is the most calls that one clock read serves.
@@ -46,6 +46,8 @@ type batch struct {
 	refuseUntil, refuseCost, retryAt atomic.Int64
 	refusals                         atomic.Int64
 	collisions                       atomic.Int32
+	// permits is own for a concurrency limit.
+	permits atomic.Uint64
 
 	// Guarded by the entry's lock.
 	from   source
@@ -104,7 +106,11 @@ func (f Found) Take(cost int64) (remaining int64, ok bool) {
 	if b == nil || cost < 0 {
 		return 0, false
 	}
-	for word := b.word(); ; b.collisions.Add(1) {
+	return b.take(b.word(), cost)
+}
+
+func (b *batch) take(word *atomic.Uint64, cost int64) (remaining int64, ok bool) {
+	for ; ; b.collisions.Add(1) {
 		old := word.Load()
 		left := int64(old&tokenMask) - cost
 		if left < 0 || old >= lastCall-oneCall {
@@ -119,38 +125,48 @@ func (f Found) Take(cost int64) (remaining int64, ok bool) {
 	}
 }
 
-// TakeAllFast is Take for several keys. It holds each batch's word while it
-// looks at the next, so that it can leave them all as they were.
-func TakeAllFast(requests []Request) (Outcome, bool) {
-	var held [allocator.MaxParts]struct {
-		word *atomic.Uint64
-		old  uint64
-	}
-	outcome, n := Outcome{Allowed: true, Remaining: Unlimited}, 0
-	for ; n < len(requests); n++ {
-		r := &requests[n]
-		b := r.Table.Find(r.Key).batch()
-		if b == nil || r.Cost <= 0 {
+// Draw is a cost to take from a key's batch.
+type Draw struct {
+	Found
+	Cost int64
+
+	word *atomic.Uint64
+	old  uint64
+}
+
+// TakeAll is Take for several keys. It returns the index of the one with the
+// least left. It holds each batch's word while it tries the next, so that it can
+// leave them all as they were.
+func TakeAll(draws []Draw) (least int, remaining int64, ok bool) {
+	held := 0
+	for remaining = Unlimited; held < len(draws); held++ {
+		d := &draws[held]
+		b := d.batch()
+		if b == nil || d.Cost <= 0 {
 			break
 		}
-		word := b.word()
-		old := word.Load()
-		left := int64(old&tokenMask) - r.Cost
-		if left < 0 || old >= lastCall-oneCall || !word.CompareAndSwap(old, inUse) {
+		d.word = b.word()
+		d.old = d.word.Load()
+		left, next := int64(d.old&tokenMask)-d.Cost, uint64(inUse)
+		if held == len(draws)-1 {
+			next = d.old + oneCall - uint64(d.Cost)
+		}
+		if left < 0 || d.old >= lastCall-oneCall || !d.word.CompareAndSwap(d.old, next) {
 			break
 		}
-		held[n].word, held[n].old = word, old
-		if remaining := b.beyond.Load() + left; remaining < outcome.Remaining {
-			outcome.Remaining, outcome.Rule = remaining, r.Table.name
+		if left += b.beyond.Load(); left < remaining {
+			least, remaining = held, left
 		}
 	}
-	for i := range n {
-		if n == len(requests) {
-			held[i].old += oneCall - uint64(requests[i].Cost)
+	ok = held == len(draws)
+	for i := range min(held, len(draws)-1) {
+		d := &draws[i]
+		if ok {
+			d.old += oneCall - uint64(d.Cost)
 		}
-		held[i].word.Store(held[i].old)
+		d.word.Store(d.old)
 	}
-	return outcome, n == len(requests)
+	return least, remaining, ok
 }
 
 // Refund puts tokens back into the batch that they came from, if it can.
@@ -159,7 +175,10 @@ func (f Found) Refund(tokens int64) bool {
 	if b == nil || tokens <= 0 || tokens > tokenMask {
 		return false
 	}
-	word := b.word()
+	return putBack(b.word(), tokens)
+}
+
+func putBack(word *atomic.Uint64, tokens int64) bool {
 	old := word.Load()
 	return old&tokenMask+uint64(tokens) <= old>>issuedShift&tokenMask && word.CompareAndSwap(old, old+uint64(tokens))
 }
@@ -177,7 +196,7 @@ func (f Found) Refuse(now time.Duration, cost int64) (remaining int64, retryAfte
 // repeatRefusal lets calls of the same cost be refused without the lock until
 // a token may have come.
 func (c *Core) repeatRefusal(now time.Duration, e *entry, cost int64, p plan) {
-	if p.outage || p.stands <= 0 || e.policy.rule.Shadow || e.is(loose) || e.detail == nil || !e.drum(now) {
+	if p.outage || p.stands <= 0 || p.wait > allocator.Forever/2 || e.policy.rule.Shadow || e.is(loose) || e.detail == nil || !e.drum(now) {
 		return
 	}
 	b := e.obtainBatch()
@@ -205,6 +224,9 @@ func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) 
 	limit := e.policy.limit
 	var level int64
 	switch {
+	case limit.Kind == rules.Concurrency && from == fromShare:
+		c.issuePermits(e)
+		return
 	case limit.Kind != rules.Bucket || cost == 0:
 		return
 	case from == fromShare && c.leased(now+2*c.every()):
@@ -269,9 +291,14 @@ func (c *Core) settleBatch(now time.Duration, e *entry, b *batch) {
 	collect := func(word *atomic.Uint64) {
 		old := word.Load()
 		for ; old == inUse || !word.CompareAndSwap(old, 0); old = word.Load() {
-			runtime.Gosched() // TakeAllFast holds a word for nanoseconds, and takes no lock.
+			runtime.Gosched() // TakeAll holds a word for nanoseconds, and takes no lock.
 		}
 		calls, left = calls+int64(old>>callsShift), left+int64(old&tokenMask)
+	}
+	if e.permits() {
+		collect(&b.permits)
+		c.settlePermits(now, e, calls, left)
+		return
 	}
 	if lanes := b.lanes.Load(); lanes == nil {
 		collect(&b.own)

@@ -253,6 +253,9 @@ func (c *Core) carryOut(now time.Duration, e *entry, cost int64, p plan) Outcome
 
 func (e *entry) outcome(cost int64, p plan) Outcome {
 	outcome := Outcome{Allowed: p.source != refused, Outage: p.outage, Remaining: e.remaining(), Rule: e.policy.table.name}
+	if p.wait > allocator.Forever/2 {
+		p.wait = allocator.Forever
+	}
 	if !outcome.Allowed {
 		outcome.Remaining, outcome.RetryAfter = min(outcome.Remaining, max(cost-1, 0)), max(p.wait, time.Microsecond)
 	}

@@ -26,6 +26,7 @@ type holding struct {
 	// peak is the most permits in use in this second, and lastPeak in the one before.
 	peak, lastPeak int64
 	peakAt         time.Duration
+	idleIssued     int64 // the permits that the batch began with
 
 	// spends says when a strict limit's unreported tokens were spent.
 	spends []spend

@@ -75,8 +75,10 @@ func (c *Core) Apply(now time.Duration, update *allocator.Update) error {
 		if err := c.greet(now, update.Term); err != nil {
 			return err
 		}
+		s.clock, s.clockAt = update.Clock, now
 	}
-	c.heardAt, s.clock, s.clockAt = now, update.Clock, now
+	// The update that came fastest says the most about the server's clock.
+	c.heardAt, s.clock, s.clockAt = now, max(update.Clock, s.serverClock(now)), now
 	c.interval.Store(int64(min(max(update.Interval, time.Millisecond), heartbeat)))
 	if update.Rules != nil {
 		if c.book.Load() == nil {

@@ -160,17 +160,9 @@ func (a *agent) decide(verb host.Verb, parts []allocator.Part, done func(result)
 		}
 		requests = append(requests, host.Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb})
 	}
-	if verb == host.Spend {
-		if outcome, ok := host.TakeAllFast(requests); ok {
-			done(result{Outcome: outcome})
-			return nil
-		}
-	}
-	if len(requests) == 1 && verb == host.Spend {
-		if _, wait, ok := requests[0].Table.Find(parts[0].Key.Name).Refuse(a.clock(), parts[0].Cost); ok {
-			done(result{Outcome: host.Outcome{RetryAfter: wait}})
-			return nil
-		}
+	if outcome, ok := a.decideFast(requests); ok {
+		done(result{Outcome: outcome})
+		return nil
 	}
 	var r result
 	var call *host.Call
@@ -185,6 +177,34 @@ func (a *agent) decide(verb host.Verb, parts []allocator.Part, done func(result)
 		a.core.Start(a.clock(), call, resume(done))
 	}
 	return call
+}
+
+// decideFast tries what the library tries without a lock.
+func (a *agent) decideFast(requests []host.Request) (outcome host.Outcome, ok bool) {
+	var room [2]host.Draw
+	draws := room[:0]
+	for _, r := range requests {
+		draws = append(draws, host.Draw{Found: r.Table.Find(r.Key), Cost: r.Cost})
+	}
+	switch first := draws[0]; {
+	case requests[0].Verb == host.Acquire:
+		_, ok = a.core.Acquire(a.clock(), first.Found)
+	case len(draws) > 1:
+		_, _, ok = host.TakeAll(draws)
+	default:
+		if _, ok = first.Take(first.Cost); !ok {
+			_, outcome.RetryAfter, ok = first.Refuse(a.clock(), first.Cost)
+			return outcome, ok
+		}
+	}
+	return host.Outcome{Allowed: true}, ok
+}
+
+// release returns a permit as the library does.
+func (a *agent) release(key allocator.Key, acquired time.Duration) {
+	if t := a.core.Table(key.Rule); acquired != 0 || !t.Find(key.Name).Release() {
+		a.core.Release(a.clock(), t, key.Name, acquired)
+	}
 }
 
 // wait makes a call as the library's Wait and Acquire do, giving up after patience.

@@ -72,7 +72,7 @@ func (t *trial) call(a *agent, s subject) {
 		case verb == host.Acquire:
 			a.after(t.between(0, maxHold), func() {
 				t.judge.release(a)
-				a.core.Release(a.clock(), a.core.Table(s.name), trialKey, 0)
+				a.release(parts[0].Key, 0)
 			})
 		case t.kind(s) == rules.Quota && choice%8 == 0 && !r.Outage:
 			a.after(t.between(0, maxHold), func() {

@@ -98,7 +98,7 @@ func TestPermitsAreSharedFairlyAndLocally(t *testing.T) {
 			a.do(func() {
 				work(a, host.Acquire, 1, func(next func()) {
 					a.after(hold, func() {
-						a.core.Release(a.clock(), a.core.Table(RuleName), "", 0)
+						a.release(allocator.Key{Rule: RuleName}, 0)
 						done[i]++
 						next()
 					})
@@ -161,7 +161,7 @@ func TestTargetLatencyFollowsABackendWhoseCapacityHalves(t *testing.T) {
 		a.do(func() {
 			a.decide(host.Acquire, []allocator.Part{{Key: allocator.Key{Rule: RuleName}, Cost: 1}}, func(r result) {
 				if acquired := a.clock(); r.Allowed {
-					b.submit(func() { a.do(func() { a.core.Release(a.clock(), a.core.Table(RuleName), "", acquired) }) })
+					b.submit(func() { a.do(func() { a.release(allocator.Key{Rule: RuleName}, acquired) }) })
 				}
 			})
 		})
