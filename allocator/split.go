@@ -102,7 +102,7 @@ func (p *Partition) aim(now time.Duration, pressure Pressure) aim {
 		calls := capCalls*h.cost + min(plenty, plentyCalls*h.cost)
 		worthwhile := rate >= RateOf(h.cost, time.Second) || rate > 0 && plenty >= capCalls*h.cost
 		if worthwhile && roomy && !h.void {
-			most := Add(idle, idle) // A share is half full on average.
+			most := idle
 			if h.starving(level) && (idle >= h.cost || pressure.Capped) || len(p.holders) == 1 && pressure.Demand == 0 {
 				most = Add(most, accrued(h.demand, drainSpan)+h.leastCap(level))
 			}
@@ -193,7 +193,9 @@ func (p *Partition) shrink(now time.Duration, room Share) {
 
 // grow raises shares towards their targets and tops them up from the reserve.
 func (p *Partition) grow(now time.Duration, aim aim, pressure Pressure) {
-	spare := p.Reserve.Level - min(accrued(aim.unsplit, capIntervals*pressure.Interval), p.mayIdle(now)/2)
+	// Those who must ask need some tokens to be there when they do.
+	_, cost := p.Demand()
+	spare := p.Reserve.Level - min(accrued(aim.unsplit, capIntervals*pressure.Interval), max(p.mayIdle(now)/2, minCapCalls*cost))
 	if pressure.Queued > 0 {
 		spare = 0
 	}

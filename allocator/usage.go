@@ -46,6 +46,9 @@ func (l *Ledger) noteUsage(at moment, s *shard, a *account, link *Link, report *
 			a.countSpent(spent, usage.Spends, recovering)
 		}
 		urgent = p.stirred || p.scarce && usage.Returned > 0 || recalling || p.Lent().Rate < lent.Rate || p.Permits && p.Lent() != lent
+		if usage.Refused > 0 && !report.Replay && a.paused(at.now) == 0 {
+			p.refusedAt = at.now
+		}
 		if p.Permits && len(p.holders) <= fewHolders {
 			p.countInUse()
 		}

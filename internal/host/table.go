@@ -78,7 +78,7 @@ func (c *Core) lockFound(now time.Duration, t *Table, key string, e *entry) *ent
 			}
 		}
 		e.mu.Lock()
-		if !e.is(dropped) {
+		if !e.is(dropped) && e.policy.table == t {
 			c.refresh(now, e)
 			return e
 		}
