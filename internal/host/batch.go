@@ -125,6 +125,17 @@ func (b *batch) take(word *atomic.Uint64, cost int64) (remaining int64, ok bool)
 	}
 }
 
+// takeAgain tries the batch that another caller may be issuing. Locking the
+// entry would take that batch back, and send that caller here in turn.
+func (r *Request) takeAgain() (remaining int64, ok bool) {
+	if r.Verb != Spend || r.Found.batch() == nil {
+		return 0, false
+	}
+	r.Found.entry.mu.Lock()
+	defer r.Found.entry.mu.Unlock()
+	return r.Found.Take(r.Cost)
+}
+
 // Draw is a cost to take from a key's batch.
 type Draw struct {
 	Found

@@ -272,6 +272,9 @@ func unlimited(t *Table) Outcome {
 // Decide decides a request in memory if it can. Otherwise it returns a Call,
 // which the caller must Start.
 func (c *Core) Decide(now time.Duration, r *Request) (Outcome, *Call, error) {
+	if remaining, ok := r.takeAgain(); ok {
+		return Outcome{Allowed: true, Remaining: remaining, Rule: r.Table.name}, nil, nil
+	}
 	e, err := c.enter(now, r)
 	if e == nil {
 		if err != nil {
