@@ -1,6 +1,6 @@
 # Benchmarks, for Linux. ARGS passes flags (try ARGS=--help); PROFILE=DIR takes CPU profiles.
 
-.PHONY: bench bench-quick bench-scale bench-tools bench-lint
+.PHONY: bench bench-quick bench-scale bench-tools bench-check
 
 BENCH_BIN = $(CURDIR)/bin/bench
 BENCH_FLAGS = --bin $(BENCH_BIN) $(if $(PROFILE),--profile $(abspath $(PROFILE))) $(ARGS)
@@ -18,6 +18,6 @@ bench-tools:
 	CGO_ENABLED=0 go build -trimpath $(if $(PROFILE),-overlay bench/profile/overlay.json) -o $(BENCH_BIN)/ ./cmd/leader ./cmd/agent ./cmd/etcd
 	cd bench && CGO_ENABLED=0 go build -trimpath -o $(BENCH_BIN)/ ./cmd/...
 
-lint: bench-lint
-bench-lint:
-	cd bench && $(GOLANGCI_LINT) run ./...
+# Not part of lint or test: compiling the peers takes minutes.
+bench-check: ## Lint and test the benchmarks' own code
+	cd bench && $(GOLANGCI_LINT) run ./... && go test ./...

@@ -69,7 +69,7 @@ func (a *Asks) Run(ctx context.Context, s *Settings) error {
 
 // Overload is the form that offers a leader more asks than it can serve.
 type Overload struct {
-	Agents uint          `default:"500" help:"Synthetic agents."`
+	Agents uint          `default:"200" help:"Synthetic agents."`
 	Length time.Duration `default:"5s" help:"How long each step is measured."`
 }
 
@@ -81,7 +81,7 @@ func (o *Overload) Run(ctx context.Context, s *Settings) error {
 	reports := float64(agents) / overloadPeriod.Seconds()
 	var capacity float64
 	if err := s.open(ctx, askRules, 1, func(at *site) error {
-		c, err := at.startCrowd(ctx, agents, "quiet", askKeys, 0)
+		c, err := at.startCrowd(ctx, askers, "quiet", askKeys, 0)
 		if err == nil {
 			_, _, capacity, err = at.ask(ctx, c, "overload-capacity", askBatch, askWarm, o.Length)
 		}
@@ -96,7 +96,7 @@ func (o *Overload) Run(ctx context.Context, s *Settings) error {
 		{"Offered", "Answered in time", "Of the peak", "Jain's index", "Shed by the leader", "Leader's CPU", "Agents' CPU", "Terms"},
 	}
 	multiples, rates := []float64{0.5, 0.8, 1, 2, 5, 10}, []float64{}
-	peak := capacity
+	var peak float64
 	if err := s.open(ctx, askRules, 1, func(at *site) error {
 		c, err := at.startCrowd(ctx, agents, "quiet", askKeys, overloadPeriod)
 		if err != nil {
@@ -118,10 +118,12 @@ func (o *Overload) Run(ctx context.Context, s *Settings) error {
 	}); err != nil {
 		return err
 	}
+	var bars []report.Bar
 	for i, rate := range rates {
 		table[i+1][2] = report.Percent(rate / peak)
+		bars = append(bars, report.Bar{Label: table[i+1][0] + " offered", Value: rate})
 	}
-	return s.Publish(page, "overload", table)
+	return errors.Join(s.Publish(page, "overload", table), s.Chart("overload", "Asks answered in time, on one core", report.PerSecond, bars))
 }
 
 // Agents is the form that adds idle agents until the leader's memory is used up.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/bench/internal/report"
 	"github.com/ration-limiter/ration/bench/internal/rig"
 )
@@ -93,18 +94,17 @@ type Etcd struct {
 
 // Run fills the keys, and then samples etcd's size.
 func (e *Etcd) Run(ctx context.Context, s *Settings) error {
-	const agents, period = 10, 50 * time.Millisecond
+	const agents, period = 50, 50 * time.Millisecond
 	rig.Progress("etcd: a million keys, %d changes a second for %v", e.Changes, e.Length)
 	return s.open(ctx, "rules: [{name: slow, limit: 1000/day}]", 1, func(at *site) error {
 		c, err := at.startCrowd(ctx, agents, "slow", million, period)
 		if err != nil {
 			return err
 		}
-		c.batch.Store(1000)
-		if err := rig.Sleep(ctx, million/(1000*agents)*period); err != nil {
+		if err := c.askUpTo(ctx, million); err != nil {
 			return err
 		}
-		c.batch.Store(int64(min(float64(e.Changes)*period.Seconds()/agents, 1000)))
+		c.batch.Store(int64(min(float64(e.Changes)*period.Seconds()/agents, allocator.MaxItems)))
 		heading := []string{"Live keys", "Checkpoints", "Oldest unsaved usage", "etcd's file", "etcd's memory", "Leader's memory"}
 		table, err := sample(ctx, e.Length, heading, func() ([]string, error) {
 			metrics, err := at.leader.Metrics(ctx)

@@ -87,6 +87,8 @@ func (v verdict) outcome() string {
 	return "**missed**"
 }
 
+func times(ratio float64) string { return fmt.Sprintf("%.2f×", ratio) }
+
 func (v verdict) cells() []string {
 	sign, target := "≤", ""
 	if v.more {
@@ -99,6 +101,6 @@ func (v verdict) cells() []string {
 		target = fmt.Sprintf("%s %v×", sign, v.bound)
 	}
 	return []string{
-		v.row.title, v.name, v.show(v.of(v.own)), v.peer.name, v.show(v.of(v.peer)), fmt.Sprintf("%.2f×", v.ratio()), target, v.outcome(),
+		v.row.title, v.name, v.show(v.of(v.own)), v.peer.name, v.show(v.of(v.peer)), times(v.ratio()), target, v.outcome(),
 	}
 }

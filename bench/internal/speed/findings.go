@@ -58,8 +58,12 @@ func (r result) cells() []string {
 func (f *findings) publish(out report.Output) error {
 	heading := []string{"Work", "Measure", "Ration", "Against", "Its figure", "Ratio", "Target", "Result"}
 	targets, others := report.Table{heading}, report.Table{heading[:6]}
+	var bars []report.Bar
 	for _, v := range f.verdicts {
 		if v.row.hasTarget() {
+			if !v.absolute && v.name != heapPerKey.name && v.peer.role == peer {
+				bars = append(bars, report.Bar{Label: v.row.title + " / " + v.peer.name, Value: v.lead()})
+			}
 			targets.Add(v.cells()...)
 		} else {
 			others.Add(v.cells()[:6]...)
@@ -70,6 +74,6 @@ func (f *findings) publish(out report.Output) error {
 	}}, f.details...)
 	return errors.Join(
 		out.Publish(page, "details", details), out.Publish(page, "others", others), out.Publish(page, "targets", targets),
-		errors.Join(f.flaws...),
+		out.Chart("speed", "Ration's speed as a multiple of the peer's", times, bars), errors.Join(f.flaws...),
 	)
 }

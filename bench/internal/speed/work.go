@@ -62,9 +62,14 @@ func (w work) sequence() []string {
 	if w.longKeys {
 		prefix = strings.Repeat("p", longKeyLen-7)
 	}
-	keys := make([]string, w.keys)
-	for i, n := range random.Perm(w.keys) {
-		keys[i] = fmt.Sprintf("%s%07d", prefix, n)
+	// The keys are parts of one string, which the collector passes over quickly.
+	var text strings.Builder
+	for _, n := range random.Perm(w.keys) {
+		fmt.Fprintf(&text, "%s%07d", prefix, n)
+	}
+	keys, width := make([]string, w.keys), text.Len()/w.keys
+	for i := range keys {
+		keys[i] = text.String()[i*width:][:width]
 	}
 	if w.zipf {
 		popularity := rand.NewZipf(random, 1.1, 1, uint64(w.keys-1))
