@@ -15,7 +15,8 @@ func (l *Ledger) answerAsks(at moment, link *Link, asks []Ask) {
 	answers, states := make([]Answer, 0, len(asks)), make([]State, len(asks))
 	for i, ask := range asks {
 		held := heldAsk{Ask: ask, link: link, until: at.now + maxHold}
-		answer, done := Answer{States: states[i : i : i+1]}, false
+		answer := Answer{States: states[i : i : i+1]}
+		var done bool
 		if len(ask.Parts) == 1 {
 			done = l.askOne(at, &held, &answer)
 		} else {

@@ -261,8 +261,7 @@ func (c *Core) enterAll(now time.Duration, requests []Request, call *Call) error
 		}
 	}
 	for i := range call.parts {
-		// A process that holds a share reports its demand itself.
-		if p := &call.parts[i]; p.Cost > 0 && !(call.relayed && p.entry.holding() != nil && p.entry.holding().Shared()) {
+		if p := &call.parts[i]; p.Cost > 0 && p.entry.meters(call.relayed) {
 			p.entry.want(now, p.Cost)
 		}
 	}

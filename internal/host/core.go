@@ -120,7 +120,7 @@ func (c *Core) Table(rule string) *Table {
 
 // setRules installs rules. A deleted rule keeps its table while it has
 // entries, which may have usage to report.
-func (c *Core) setRules(set *rules.Set) {
+func (c *Core) setRules(now time.Duration, set *rules.Set) {
 	next := &rulebook{set: set, tables: make(map[string]*Table, set.Len())}
 	if old := c.book.Load(); old != nil {
 		for name, t := range old.tables {
@@ -138,7 +138,7 @@ func (c *Core) setRules(set *rules.Set) {
 		}
 		if own := t.own.Load(); own == nil || own.rule != rule {
 			maxKeys := min(rule.MaxKeys, cmp.Or(c.maxKeys, rule.MaxKeys))
-			t.own.Store(&policy{table: t, rule: rule, limit: &rule.Limit, maxKeys: int64(maxKeys)})
+			t.own.Store(&policy{table: t, rule: rule, limit: &rule.Limit, maxKeys: int64(maxKeys), since: now})
 		}
 	}
 	c.book.Store(next)

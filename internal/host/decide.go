@@ -219,6 +219,12 @@ func (c *Core) count(now time.Duration, e *entry, tokens int64, from source) {
 
 func accumulate(count *int64, tokens int64) { *count = min(*count+tokens, allocator.MaxCount) }
 
+// meters reports whether a call counts as this agent's own demand. Processes that
+// hold shares report theirs.
+func (e *entry) meters(relayed bool) bool {
+	return !relayed || e.holding() == nil || !e.holding().Shared()
+}
+
 // want meters a call, whatever becomes of it.
 func (e *entry) want(now time.Duration, cost int64) {
 	if !e.optimistic() {

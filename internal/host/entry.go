@@ -144,27 +144,35 @@ func (c *Core) refresh(now time.Duration, e *entry) {
 	if d != nil && d.held != nil {
 		d.held.Advance(now)
 	}
-	b := e.batch.Load()
-	if limit := e.policy.limit; limit.Kind == rules.Bucket {
-		ceiling := limit.Burst
-		if b != nil && b.from == fromView {
-			ceiling -= b.issued
-		}
-		e.view.Advance(now, limit.Rate, ceiling)
+	own, until := e.policy.table.own.Load(), now
+	if e.policy.rule != own.rule {
+		until = min(now, own.since)
 	}
-	if b != nil {
+	e.advanceView(until)
+	if b := e.batch.Load(); b != nil {
 		c.settleBatch(now, e, b)
 	}
-	if e.policy.rule != e.policy.table.Rule() {
-		c.followEdit(now, e)
+	if e.policy.rule != own.rule {
+		c.followEdit(now, until, e)
+		e.advanceView(now)
 	}
 	if d != nil && d.held != nil && !c.leased(now) {
 		c.lapse(now, e)
 	}
 }
 
-// followEdit applies a changed rule. The leader withdraws the share itself.
-func (c *Core) followEdit(now time.Duration, e *entry) {
+func (e *entry) advanceView(now time.Duration) {
+	if limit := e.policy.limit; limit.Kind == rules.Bucket {
+		ceiling := limit.Burst
+		if b := e.batch.Load(); b != nil && b.from == fromView {
+			ceiling -= b.issued
+		}
+		e.view.Advance(now, limit.Rate, ceiling)
+	}
+}
+
+// followEdit applies a rule that changed at editedAt. The leader withdraws the share itself.
+func (c *Core) followEdit(now, editedAt time.Duration, e *entry) {
 	old := e.policy.limit
 	e.policy, _ = e.policy.table.policyFor(e.key)
 	limit := e.policy.limit
@@ -172,7 +180,7 @@ func (c *Core) followEdit(now time.Duration, e *entry) {
 		return
 	}
 	spent, debt := old.Burst-max(e.view.Level, 0), min(e.view.Level, 0)
-	e.view = allocator.NewBucket(now, max(limit.Burst-spent, 0)+debt)
+	e.view = allocator.NewBucket(editedAt, max(limit.Burst-spent, 0)+debt)
 	d := e.detail
 	if d == nil {
 		return
@@ -275,12 +283,13 @@ func (c *Core) untilIdle(now time.Duration, e *entry) time.Duration {
 // lifetime returns for how long a state differs from a fresh key's.
 func lifetime(state *allocator.State, limit *rules.Limit) time.Duration {
 	life := max(state.Drains, state.HiddenFor, state.Pause)
-	switch {
-	case limit.Kind == rules.Bucket:
+	switch limit.Kind {
+	case rules.Bucket:
 		pool := allocator.NewBucket(0, state.Level)
 		return max(life, pool.Until(state.Burst, limit.Rate))
-	case limit.Kind == rules.Quota:
+	case rules.Quota:
 		return allocator.Forever
+	default:
+		return life
 	}
-	return life
 }

@@ -101,7 +101,7 @@ func (c *Core) wait(now time.Duration, r *Request, deadline time.Duration, relay
 	call := newCall(r, e)
 	call.done, call.started, call.deadline, call.relayed = done, now, deadline, relayed
 	d := e.more()
-	if !relayed || d.held == nil || !d.held.Shared() {
+	if e.meters(relayed) {
 		e.want(now, r.Cost)
 	}
 	if d.queue == nil {

@@ -85,7 +85,7 @@ func (c *Core) Apply(now time.Duration, update *allocator.Update) error {
 			c.downAt = now // The first calls may wait for the opening.
 			c.lost.Store(false)
 		}
-		c.setRules(update.Rules)
+		c.setRules(now, update.Rules)
 		c.visitAll(now)
 	}
 	if c.book.Load() == nil {
@@ -135,7 +135,7 @@ func (c *Core) grant(now time.Duration, t *Table, grant *allocator.Grant) {
 // greet begins a stream. An agent follows the highest term, and forgets it once
 // that term's leases have ended, since a restored etcd can count from lower.
 func (c *Core) greet(now time.Duration, term int64) error {
-	if 0 < term && term < c.term && now-c.heardAt < 2*allocator.Lease {
+	if 0 < term && term < c.term && now-c.heardAt < allocator.Lease {
 		return ErrOldTerm
 	}
 	if term != c.term {

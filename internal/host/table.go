@@ -29,6 +29,7 @@ type policy struct {
 	rule    *rules.Rule
 	limit   *rules.Limit
 	maxKeys int64
+	since   time.Duration // when the rule arrived
 }
 
 type hashedKey struct {
@@ -54,7 +55,7 @@ func (t *Table) policyFor(key string) (*policy, rules.Match) {
 	if match.Limit == own.limit {
 		return own, match
 	}
-	return &policy{t, own.rule, match.Limit, own.maxKeys}, match
+	return &policy{t, own.rule, match.Limit, own.maxKeys, own.since}, match
 }
 
 func (t *Table) find(key string) *entry {

@@ -52,6 +52,19 @@ func Rows() []Row {
 	}
 }
 
+// ShortOverloads returns the loads under which Ration is least accurate: each
+// overload ends while tokens lie in the shares of hosts that did not need them.
+// They are reported, and held only to the envelope.
+func ShortOverloads() []Row {
+	pulses := func(perSecond float64, length time.Duration) Load {
+		return Load{Hosts: 8, Duration: 40 * time.Second, PerSecond: perSecond, Hot: 0.9, PulseEvery: 5 * time.Second, PulseFor: length}
+	}
+	return []Row{
+		{Name: "20× for 100 ms every 5 s, 90% on one host", Limit: "limit: 1000/s", Load: pulses(20_000, 100*time.Millisecond)},
+		{Name: "2× for 1.5 s every 5 s, 90% on one host", Limit: "limit: 1000/s", Load: pulses(2000, 1500*time.Millisecond)},
+	}
+}
+
 // RuleName is the name of a row's rule.
 const RuleName = "api"
 

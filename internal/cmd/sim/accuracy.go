@@ -23,7 +23,7 @@ func (a accuracy) Run() error {
 	}
 	fmt.Printf("| %s |\n|%s\n", strings.Join(header, " | "), strings.Repeat("---|", len(header)))
 	var misses []error
-	for _, row := range sim.Rows() {
+	for _, row := range append(sim.Rows(), sim.ShortOverloads()...) {
 		cells, miss, err := a.measure(row)
 		if err != nil {
 			return err
