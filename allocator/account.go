@@ -168,14 +168,15 @@ func (a *account) countSpent(tokens int64, spends []Spend, learning bool) {
 		return
 	}
 	a.record(tokens)
-	switch {
-	case a.limit.Kind != rules.Bucket:
-	case a.shared != nil && !learning:
-		tokens = min(tokens, a.pool.Level-a.shared.Reserve.Level)
-	default:
-		tokens = min(tokens, a.pool.Level)
+	var floor int64
+	if a.shared != nil && !learning {
+		floor = a.shared.Reserve.Level
 	}
-	a.pool.spend(tokens, a.limit)
+	if a.limit.Kind == rules.Bucket && tokens > max(a.pool.Level-floor, 0) {
+		a.pool.lower(floor)
+	} else {
+		a.pool.spend(tokens, a.limit)
+	}
 }
 
 // record keeps the counts that outlast the pool's own.
@@ -201,12 +202,14 @@ func (a *account) refund(tokens int64) {
 func (a *account) giveBack(at moment, tokens int64, span time.Duration) {
 	switch limit := a.limit; {
 	case limit.Kind == rules.Bucket:
-		tokens -= refill(limit.Rate, span)
+		// The reserve gets its part when it is next reconciled.
+		a.pool.restore(tokens, span, limit.Rate, limit.Burst)
+		return
 	case limit.Kind == rules.Strict && span >= micros(limit.Rate.Micros),
 		limit.Kind == rules.Quota && limit.Calendar.End(time.Unix(0, int64(at.wall-span))).Unix() != a.pool.turnsAt:
 		return
 	}
-	a.refund(max(tokens, 0))
+	a.refund(tokens)
 }
 
 // overdraw charges tokens that were admitted during the last span without

@@ -60,6 +60,18 @@ func (b *Bucket) SetProgress(progress uint32, rate rules.Rate) {
 	b.part = MulDiv(int64(progress), rate.Micros, 1<<32)
 }
 
+// restore adds tokens less what accrues in span, if that leaves any.
+func (b *Bucket) restore(tokens int64, span time.Duration, rate rules.Rate, limit int64) {
+	whole, part := mulAddDiv(rate.Tokens, span.Microseconds(), 0, rate.Micros)
+	if whole >= tokens {
+		return
+	}
+	if b.Level, b.part = b.Level+tokens-whole, b.part-part; b.part < 0 {
+		b.Level, b.part = b.Level-1, b.part+rate.Micros
+	}
+	b.lower(limit)
+}
+
 // raise lifts the level to at least level.
 func (b *Bucket) raise(level int64) {
 	if b.Level < level {

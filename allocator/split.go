@@ -59,7 +59,7 @@ func (p *Partition) Split(now time.Duration, pressure Pressure) {
 		}
 	}
 	if p.Permits {
-		p.splitPermits(pressure)
+		p.splitPermits(now, pressure)
 		return
 	}
 	p.gauge(now, pressure)
@@ -240,7 +240,7 @@ func (p *Partition) grow(now time.Duration, aim aim, pressure Pressure) {
 
 // splitPermits is Split for a concurrency limit, where demand is a number of
 // permits and a share is only a cap.
-func (p *Partition) splitPermits(pressure Pressure) {
+func (p *Partition) splitPermits(now time.Duration, pressure Pressure) {
 	level, total := p.fairLevel(p.Limit.Cap, pressure.Demand)
 	contended := pressure.Queued > 0 || pressure.Refusing || p.free().Cap < 0
 	for _, h := range p.holders {
@@ -249,7 +249,8 @@ func (p *Partition) splitPermits(pressure Pressure) {
 			continue
 		}
 		most := h.booked.Cap
-		if pressure.Queued == 0 {
+		// Permits that were just recalled stay in the reserve, for whoever asks.
+		if pressure.Queued == 0 && now >= p.recallAfter {
 			most += max(p.free().Cap, 0)
 		}
 		if !contended {

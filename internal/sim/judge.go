@@ -203,7 +203,7 @@ func (j *judge) checkEnvelope(rule *rules.Rule) {
 	var total int64
 	for _, a := range j.admissions[rule.Name] {
 		excused := func(f forgotten) bool { return f.host == a.host && a.Return >= f.from && a.Call <= f.to }
-		if !a.outage && !(allocator.Slow(&limit) && slices.ContainsFunc(j.forgotten, excused)) {
+		if forgotten := allocator.Slow(&limit) && slices.ContainsFunc(j.forgotten, excused); !a.outage && !forgotten {
 			exact, total = append(exact, a.Admission), total+a.Cost
 		}
 	}

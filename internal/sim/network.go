@@ -111,8 +111,9 @@ func (v *server) receive(s *stream, report allocator.Report) {
 
 // flush sends what the links have collected.
 func (v *server) flush() {
-	for i := 0; i < len(v.ready); i++ {
-		s := v.ready[i]
+	for len(v.ready) > 0 {
+		s := v.ready[0]
+		v.ready = v.ready[1:]
 		if s.link.Err() != nil || !v.serving() {
 			s.end()
 		}
@@ -125,7 +126,6 @@ func (v *server) flush() {
 			s.toAgent(func() { s.agent.apply(&update) })
 		}
 	}
-	v.ready = v.ready[:0]
 }
 
 // end closes a stream at the server. The agent finds out after what was sent.
