@@ -16,7 +16,9 @@ const (
 	// the one that is cut off from etcd, so the agent should try elsewhere.
 	blindHold = 250 * time.Millisecond
 	// waitingEvery is how often a held agent hears that this replica is alive.
-	waitingEvery = 250 * time.Millisecond
+	// Thousands are held while a new leader loads, so it is as seldom as their
+	// patience allows.
+	waitingEvery = 3 * time.Second
 )
 
 var (
@@ -29,10 +31,12 @@ func (r *replica) route(s *stream.Stream) error {
 	opened := time.Now()
 	first, _ := r.state.Load()
 	suspect, _ := first.view.Leader()
+	var told time.Time
 	for {
 		now, changed := r.state.Load()
 		leader, known := now.view.Leader()
-		patient := time.Since(opened) < electionHold
+		hold := electionHold - time.Since(opened)
+		patient := hold > 0
 		switch {
 		case now.phase == serving:
 			return r.serve(s, now)
@@ -41,8 +45,9 @@ func (r *replica) route(s *stream.Stream) error {
 		case now.phase == leaving:
 			return r.passOn(s)
 		case now.phase == loading:
+			hold = waitingEvery
 		case !known:
-			if time.Since(opened) >= blindHold {
+			if hold = blindHold - time.Since(opened); hold <= 0 {
 				return errNoLeader
 			}
 		case leader.Address == r.self.Address:
@@ -52,12 +57,15 @@ func (r *replica) route(s *stream.Stream) error {
 		case !patient || leader != suspect || leader.Address != s.Failed:
 			return s.Redirect(leader.Address)
 		}
-		if err := s.Waiting(); err != nil {
-			return err
+		if time.Since(told) >= waitingEvery {
+			if err := s.Waiting(); err != nil {
+				return err
+			}
+			told = time.Now()
 		}
 		select {
 		case <-changed:
-		case <-time.After(waitingEvery):
+		case <-time.After(min(hold, waitingEvery-time.Since(told))):
 		case <-s.Context().Done():
 			return s.Context().Err()
 		}
