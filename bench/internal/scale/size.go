@@ -41,7 +41,7 @@ func (z *Size) Validate() error {
 
 const (
 	sizeRules = `rules:
-  - {name: slow, limit: 10/day}
+  - {name: slow, limit: 10/day, on_outage: deny}
   - {name: shared, limit: 100/s}
   - {name: exact, limit: 10/s, on_outage: deny}
   - {name: even, limit: 1000/s}
@@ -114,24 +114,27 @@ func (f *fleet) run(ctx context.Context) error {
 
 // fill spends one token of each quiet key. Each agent has its part of them, and asks for many at once.
 func (f *fleet) fill(ctx context.Context) error {
-	const callers = 1000
+	const callers = 200
 	var next atomic.Int64
-	var all tally
 	var group errgroup.Group
 	for range callers {
 		group.Go(func() error {
 			for n := int(next.Add(1) - 1); n < f.size.Keys; n = int(next.Add(1) - 1) {
-				decision, err := f.agents[n*len(f.agents)/f.size.Keys].Limiter("slow").Allow(ctx, keyName(n))
-				if all.note(decision, err); err != nil {
+				limiter := f.agents[n*len(f.agents)/f.size.Keys].Limiter("slow")
+				if err := rig.Await(ctx, patience, func() error { return admits(limiter.Allow(ctx, keyName(n))) }); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
 	}
-	err := group.Wait()
-	if c := all.take(); c.exact < c.calls {
-		rig.Progress("    %.0f keys were filled under an outage policy, or not at all", c.calls-c.exact)
+	return group.Wait()
+}
+
+// admits fails unless a leader that knows the key's state admitted the call.
+func admits(decision agent.Decision, err error) error {
+	if err == nil && (!decision.Allowed || decision.Outage) {
+		return errors.New("no leader decides exactly")
 	}
 	return err
 }
@@ -252,11 +255,10 @@ func (s *site) kill(ctx context.Context, standby *rig.Server, agents []*agent.Ag
 	s.leader = standby
 	err = s.Profiled(ctx, fmt.Sprint("failover-", len(agents)), 5*time.Second, func() error {
 		err := rig.Await(ctx, patience, func() error {
-			decision, err := agents[0].Limiter("exact").Allow(ctx, fmt.Sprint(rand.Uint64()))
-			if err == nil && (!decision.Allowed || decision.Outage) {
-				return errors.New("no leader decides exactly")
+			if err := admits(agents[0].Limiter("exact").Allow(ctx, fmt.Sprint(rand.Uint64()))); err != nil {
+				return err
 			}
-			return errors.Join(err, rig.Connected(agents))
+			return rig.Connected(agents)
 		})
 		took = time.Since(began)
 		return err
