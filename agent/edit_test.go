@@ -112,3 +112,19 @@ func TestAKilledLeaderForgetsNothingOfABusyKey(t *testing.T) {
 		require.Equal(t, 100, f.hosts[0].drain("r", "k"))
 	})
 }
+
+func TestSpendingOutlivesAFailoverWhileTheKeyHasNoLimit(t *testing.T) {
+	for name, meanwhile := range map[string]string{"deleted": "", "unlimited": "{name: r, limit: unlimited}"} {
+		t.Run(name, func(t *testing.T) {
+			const rule = "{name: r, limit: 100/day}"
+			direct(t, 1, rule, func(t *testing.T, f *fleet) {
+				f.hosts[0].allowed("r", "k", 60)
+				time.Sleep(time.Minute)
+				f.edit(meanwhile)
+				f.failOver()
+				f.edit(rule)
+				require.Equal(t, 40, f.hosts[0].drain("r", "k"))
+			})
+		})
+	}
+}

@@ -115,3 +115,14 @@ func TestDroppingAnEntryRefillsNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestAcquirePastTheCapIsShed(t *testing.T) {
+	direct(t, 1, "{name: r, concurrency: 5, max_keys: 1}", func(t *testing.T, f *fleet) {
+		pool := f.hosts[0].Limiter("r")
+		permit, err := pool.Acquire(t.Context(), "first")
+		require.NoError(t, err)
+		defer permit.Release()
+		_, err = pool.Acquire(t.Context(), "second")
+		require.ErrorIs(t, err, agent.ErrShed)
+	})
+}

@@ -37,11 +37,11 @@ type shared struct {
 	Partition
 	// asked is the cost asked for since askedAt by agents that are not holders,
 	// and casual their smoothed demand.
-	asked, casual int64
-	askedAt       time.Duration
-	refusedAt     time.Duration
-	inUse         int64 // permits
-	latency       latencyControl
+	asked, casual        int64
+	askedAt              time.Duration
+	refusedAt, scannedAt time.Duration
+	inUse                int64 // permits
+	latency              latencyControl
 }
 
 // extra is what few keys need.
@@ -109,6 +109,17 @@ func (a *account) fitPartition() {
 		p.Limit.Rate = ShareRate(a.limit.Rate)
 	}
 	p.Credit(0)
+}
+
+// scanCost spaces the searches through a key's holders by their number.
+const scanCost = time.Microsecond
+
+func (p *shared) mayScan(now time.Duration) bool {
+	if len(p.holders) > fewHolders && now-p.scannedAt < time.Duration(len(p.holders))*scanCost {
+		return false
+	}
+	p.scannedAt = now
+	return true
 }
 
 // available returns what can be spent without asking any holder.
@@ -286,7 +297,7 @@ func (l *Ledger) state(at moment, s *shard, a *account) State {
 		state.InUse = a.shared.inUse
 	}
 	if e := a.extra; e != nil {
-		state.Pause = a.paused(at.now)
+		state.Pause = min(a.paused(at.now), MaxPause)
 		state.Hidden, state.HiddenFor = e.hidden.at(at.now), e.hidden.left(at.now)
 	}
 	return state

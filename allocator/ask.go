@@ -37,7 +37,7 @@ func (l *Ledger) askOne(at moment, ask *heldAsk, answer *Answer) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	answer.ID = ask.ID
-	a := l.open(at, index, part.Key, false)
+	a := l.open(at, index, part.Key, capped)
 	if a == nil {
 		l.answerUnlimited(part.Key, answer)
 		return true
@@ -84,7 +84,7 @@ func (l *Ledger) askAll(at moment, ask *heldAsk, answer *Answer) bool {
 	var accounts [MaxParts]*account
 	for i, part := range ask.Parts {
 		index := l.shardOf(part.Key.Name)
-		if accounts[i] = l.open(at, index, part.Key, false); accounts[i] != nil {
+		if accounts[i] = l.open(at, index, part.Key, capped); accounts[i] != nil {
 			defer l.shards[index].touch(at, accounts[i])
 		}
 	}
@@ -164,16 +164,18 @@ func (l *Ledger) weigh(at moment, a *account, ask *heldAsk, cost int64) prospect
 	if a.paused(at.now) > 0 || cost > a.limit.Burst {
 		return lacking
 	}
-	if a.available() < cost || recovering {
+	// Reconciling and recalling look at every holder, so many are looked at seldom.
+	p := a.shared
+	search := p != nil && a.available() < cost && p.mayScan(at.now)
+	if search || recovering {
 		a.reconcile(at.now, recovering)
 	}
-	p := a.shared
 	switch {
 	case a.available() >= cost:
 		return affordable
 	case p == nil || recovering || ask.Patience == 0 && at.now >= ask.until:
 		return lacking
-	case p.Recalling() || a.pool.Level >= cost && p.Recall(at.now, l.Interval(), cost):
+	case p.Recalling() || search && a.pool.Level >= cost && p.Recall(at.now, l.Interval(), cost):
 		return coming
 	}
 	return lacking

@@ -14,6 +14,7 @@ type Checkpoint struct {
 	begun    time.Duration
 	applied  map[*Member]uint64
 	accounts []pending
+	dormant  []Record
 }
 
 type pending struct {
@@ -26,6 +27,9 @@ type pending struct {
 // a new leader would need. Once each part has been stored, all records from
 // before the first can be deleted.
 func (l *Ledger) Resave(now time.Duration, part, parts int) {
+	if part == 0 {
+		l.dormant.resave()
+	}
 	for i := part; i < len(l.shards); i += parts {
 		s := &l.shards[i]
 		s.mu.Lock()
@@ -43,7 +47,7 @@ func (l *Ledger) Checkpoint(now time.Duration) *Checkpoint {
 		return nil
 	}
 	at := l.moment(now)
-	c := &Checkpoint{ledger: l, begun: now, applied: map[*Member]uint64{}}
+	c := &Checkpoint{ledger: l, begun: now, applied: map[*Member]uint64{}, dormant: l.dormant.toSave()}
 	for _, m := range l.members.All() {
 		c.applied[m] = m.applied.Load()
 	}
@@ -63,7 +67,7 @@ func (l *Ledger) Checkpoint(now time.Duration) *Checkpoint {
 }
 
 // Left returns how many keys the round has yet to give.
-func (c *Checkpoint) Left() int { return len(c.accounts) }
+func (c *Checkpoint) Left() int { return len(c.accounts) + len(c.dormant) }
 
 // Next returns the current records of up to most keys, slowest first.
 func (c *Checkpoint) Next(now time.Duration, most int) []Record {
@@ -78,6 +82,11 @@ func (c *Checkpoint) Next(now time.Duration, most int) []Record {
 		s.mu.Unlock()
 	}
 	c.accounts = c.accounts[len(records):]
+	for ; len(records) < most && len(c.dormant) > 0; c.dormant = c.dormant[1:] {
+		record := c.dormant[0]
+		record.Age += now
+		records = append(records, record)
+	}
 	return records
 }
 

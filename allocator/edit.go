@@ -93,6 +93,14 @@ func (l *Ledger) SetRules(now time.Duration, set *rules.Set) {
 			}
 		})
 	}
+	limited := func(key Key) bool {
+		rule := set.Get(key.Rule)
+		return rule != nil && rule.Match(key.Name).Limit.Kind != rules.Unlimited
+	}
+	for _, record := range l.dormant.take(now, limited) {
+		l.inherit(at, &record, false)
+		l.withAccount(at, record.Key, capped, func(_ *shard, a *account) { a.markSpent(now) })
+	}
 	for _, m := range l.members.All() {
 		m.Link().SetRules(set)
 	}
@@ -100,7 +108,14 @@ func (l *Ledger) SetRules(now time.Duration, set *rules.Set) {
 
 func (l *Ledger) edit(at moment, s *shard, a *account, old *rules.Rule) {
 	rule := a.table.rule.Load()
-	limit := rule.Match(a.name).Limit
+	match := rule.Match(a.name)
+	limit := match.Limit
+	// A hashed bucket is named after its first key, whose override is not the others'.
+	if a.hashed && match.Override != a.extra.override {
+		if limit = a.limit; a.extra.override == "" {
+			limit = &rule.Limit
+		}
+	}
 	switch {
 	case limit.Kind == rules.Unlimited:
 		return // Agents stop asking; the account refills in case the limit returns.
@@ -181,7 +196,7 @@ func (p *pool) convert(at moment, from, to *rules.Limit, was hidden, unreported 
 // Reset refills a key and ends its debt and its pause.
 func (l *Ledger) Reset(now time.Duration, key Key) {
 	at := l.moment(now)
-	l.withAccount(at, key, false, func(s *shard, a *account) {
+	l.withAccount(at, key, capped, func(s *shard, a *account) {
 		a.pool, a.unsaved = fullPool(at, a.limit), true
 		if e := a.extra; e != nil {
 			e.pausedUntil, e.hidden = 0, hidden{}

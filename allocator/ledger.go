@@ -32,6 +32,7 @@ type Ledger struct {
 	term           int64
 	onDue, onStore func()
 	shards         []shard
+	dormant        dormant
 	members        Members
 	book           atomic.Pointer[rulebook]
 	interval       atomic.Int64

@@ -114,7 +114,7 @@ func (l *Ledger) untilServed(at moment, a *account, head *heldAsk, why prospect)
 }
 
 func (l *Ledger) cancel(at moment, link *Link, cancel Cancel) {
-	l.withAccount(at, cancel.Key, false, func(s *shard, a *account) {
+	l.withAccount(at, cancel.Key, capped, func(s *shard, a *account) {
 		i := slices.IndexFunc(a.queue(), func(ask *heldAsk) bool { return ask.link == link && ask.ID == cancel.ID })
 		if i >= 0 {
 			a.extra.dequeue(i)

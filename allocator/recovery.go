@@ -90,7 +90,7 @@ func (l *Ledger) checkRecovery(at moment) {
 	r.missing = nil
 	l.recovering.Store(false)
 	for _, key := range waiting {
-		l.withAccount(at, key, false, func(s *shard, a *account) { l.react(at, s, a) })
+		l.withAccount(at, key, capped, func(s *shard, a *account) { l.react(at, s, a) })
 	}
 	for _, m := range l.members.All() {
 		m.Link().post(func(next *Update) { next.Replay = true })
@@ -121,63 +121,79 @@ func (l *Ledger) Restore(now time.Duration, record Record) {
 	}
 }
 
-// inherit takes a state from an earlier term, if it is the newest of its key.
+// inherit takes a state from an earlier term.
 func (l *Ledger) inherit(at moment, record *Record, fromAgent bool) {
-	state := &record.State
-	l.withAccount(at, record.Key, record.Hashed && !fromAgent, func(_ *shard, a *account) {
-		if state.Term == l.term {
-			a.unsaved = true // The agent is closing, and takes its memory along.
-			return
-		}
-		base := fullPool(at, a.limit)
-		// Keys that share a hashed bucket had serials in the same shard.
-		if old := a.inherited; old != nil {
-			if old.term > state.Term || old.term == state.Term && old.serial >= state.Serial {
-				return
-			}
-			base = old.pool
-			base.advance(at, a.limit)
-		}
-		learning := !fromAgent || l.recovering.Load()
-		if !learning && a.limit.Kind == rules.Concurrency {
-			return
-		}
-		own, before := base.Level-a.pool.Level, a.pool.Level
-		newest, limit := poolOf(at, record, a.limit)
-		var lost hidden
-		if left := state.HiddenFor - record.Age; left > 0 {
-			lost = hidden{state.Hidden, state.Hidden, at.now - record.Age, at.now + min(left, maxHidden), limit.Kind == rules.Bucket}
-		}
-		if lost = newest.convert(at, &limit, a.limit, lost, 0); lost.tokens > 0 || a.extra != nil {
-			a.more().hidden = lost
-		}
-		a.inherited = &inherited{state.Term, state.Serial, newest.clone()}
-		a.pool = newest
-		if learning && a.limit.Kind != rules.Strict {
-			// The last leader may have handed out the very refill that has covered this one's count.
-			own = max(own, a.counted)
-		}
-		if learning && a.limit.Kind == rules.Bucket {
-			own = min(own, newest.Level-min(before, newest.Level, 0))
-		}
-		a.pool.spend(own, a.limit)
-		if a.extra != nil {
-			a.extra.hidden.add(at.now, own, a.limit.Burst)
-		}
-		if a.pool.Level < a.limit.Burst {
-			a.fullAt = at.now - Forever/2
-		}
-		if a.shared != nil {
-			a.shared.Reserve.Level -= max(before-a.pool.Level, 0)
-			a.fitPartition()
-		}
-		if left := state.Pause - record.Age; left > a.paused(at.now) {
-			a.more().pausedUntil = at.now + left
-		}
-		if fromAgent {
-			a.markSpent(at.now)
-		}
+	// Old records of keys that have long refilled must not take the room of live ones.
+	place, limited := own, false
+	if fromAgent {
+		place = capped
+	} else if record.Hashed {
+		place = inHashed
+	}
+	l.withAccount(at, record.Key, place, func(_ *shard, a *account) {
+		limited = true
+		l.merge(at, a, record, fromAgent)
 	})
+	if !limited {
+		l.dormant.keep(at.now, record, fromAgent)
+	}
+}
+
+// merge puts a state under what this term has counted, if it is the newest of its key.
+func (l *Ledger) merge(at moment, a *account, record *Record, fromAgent bool) {
+	state := &record.State
+	if state.Term == l.term {
+		a.unsaved = true // The agent is closing, and takes its memory along.
+		return
+	}
+	base := fullPool(at, a.limit)
+	// Keys that share a hashed bucket had serials in the same shard.
+	if old := a.inherited; old != nil {
+		if old.term > state.Term || old.term == state.Term && old.serial >= state.Serial {
+			return
+		}
+		base = old.pool
+		base.advance(at, a.limit)
+	}
+	learning := !fromAgent || l.recovering.Load()
+	if !learning && a.limit.Kind == rules.Concurrency {
+		return
+	}
+	counted, before := base.Level-a.pool.Level, a.pool.Level
+	newest, limit := poolOf(at, record, a.limit)
+	var lost hidden
+	if left := state.HiddenFor - record.Age; left > 0 {
+		lost = hidden{state.Hidden, state.Hidden, at.now - record.Age, at.now + min(left, maxHidden), limit.Kind == rules.Bucket}
+	}
+	if lost = newest.convert(at, &limit, a.limit, lost, 0); lost.tokens > 0 || a.extra != nil {
+		a.more().hidden = lost
+	}
+	a.inherited = &inherited{state.Term, state.Serial, newest.clone()}
+	a.pool = newest
+	if learning && a.limit.Kind != rules.Strict {
+		// The last leader may have handed out the very refill that has covered this one's count.
+		counted = max(counted, a.counted)
+	}
+	if learning && a.limit.Kind == rules.Bucket {
+		counted = min(counted, newest.Level-min(before, newest.Level, 0))
+	}
+	a.pool.spend(counted, a.limit)
+	if a.extra != nil {
+		a.extra.hidden.add(at.now, counted, a.limit.Burst)
+	}
+	if a.pool.Level < a.limit.Burst {
+		a.fullAt = at.now - Forever/2
+	}
+	if a.shared != nil {
+		a.shared.Reserve.Level -= max(before-a.pool.Level, 0)
+		a.fitPartition()
+	}
+	if left := state.Pause - record.Age; left > a.paused(at.now) {
+		a.more().pausedUntil = at.now + left
+	}
+	if fromAgent {
+		a.markSpent(at.now)
+	}
 }
 
 // inheritSpent counts what an agent spent from an earlier leader's share.

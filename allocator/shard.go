@@ -49,16 +49,27 @@ func Slot(name string) uint64 { return xxhash.Sum64String(name) % HashedBuckets 
 
 func (l *Ledger) shardOf(name string) int { return int(Slot(name) % uint64(len(l.shards))) }
 
+// placement says where a key without an account gets one.
+type placement uint8
+
+const (
+	// capped gives it its own, or a hashed one if the rule is at its cap.
+	capped placement = iota
+	// own ignores the cap, for what an earlier leader had room for.
+	own
+	inHashed
+)
+
 // open returns a key's account, brought up to date, making it if need be. It
 // returns nil for a key that has no limit. The caller holds the shard's lock
 // and must call touch before releasing it.
-func (l *Ledger) open(at moment, shard int, key Key, hashed bool) *account {
+func (l *Ledger) open(at moment, shard int, key Key, place placement) *account {
 	t := l.book.Load().tables[key.Rule]
 	if t == nil {
 		return nil
 	}
 	part := &t.parts[shard]
-	if a := part.accounts[key.Name]; a != nil && !hashed {
+	if a := part.accounts[key.Name]; a != nil && place != inHashed {
 		a.advance(at)
 		return a
 	}
@@ -67,7 +78,7 @@ func (l *Ledger) open(at moment, shard int, key Key, hashed bool) *account {
 	if match.Limit.Kind == rules.Unlimited {
 		return nil
 	}
-	hashed = hashed || t.live.Load() >= int64(rule.MaxKeys) && !match.Exact
+	hashed := place == inHashed || place == capped && t.live.Load() >= int64(rule.MaxKeys) && !match.Exact
 	if hashed && match.Limit.Kind == rules.Concurrency {
 		part.totals.Hashed++
 		return nil
@@ -86,7 +97,10 @@ func (l *Ledger) open(at moment, shard int, key Key, hashed bool) *account {
 	}
 	a := &account{table: t, name: key.Name, limit: match.Limit, pool: fullPool(at, match.Limit), fullAt: at.now, hashed: hashed}
 	if bucket != nil && *bucket.limit == *a.limit {
-		a.pool = bucket.pool.clone() // The key may have spent through that bucket.
+		// The key may have spent, or been paused, through that bucket.
+		if a.pool = bucket.pool.clone(); bucket.paused(at.now) > 0 {
+			a.more().pausedUntil = bucket.extra.pausedUntil
+		}
 	}
 	if emptyAt := l.emptyAt.Load(); emptyAt != nil && at.now-*emptyAt <= Lease {
 		a.assumeSpent(at, *emptyAt)
@@ -142,12 +156,12 @@ func (s *shard) list(a *account) {
 }
 
 // withAccount calls f with a key's account, if it has a limit.
-func (l *Ledger) withAccount(at moment, key Key, hashed bool, f func(*shard, *account)) {
+func (l *Ledger) withAccount(at moment, key Key, place placement, f func(*shard, *account)) {
 	index := l.shardOf(key.Name)
 	s := &l.shards[index]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if a := l.open(at, index, key, hashed); a != nil {
+	if a := l.open(at, index, key, place); a != nil {
 		f(s, a)
 		s.touch(at, a)
 	}
@@ -155,7 +169,7 @@ func (l *Ledger) withAccount(at moment, key Key, hashed bool, f func(*shard, *ac
 
 // withShared changes a key's holders and passes on what that frees.
 func (l *Ledger) withShared(at moment, key Key, f func(*account)) {
-	l.withAccount(at, key, false, func(s *shard, a *account) {
+	l.withAccount(at, key, capped, func(s *shard, a *account) {
 		if a.shared != nil {
 			f(a)
 			l.react(at, s, a)

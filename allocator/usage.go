@@ -14,7 +14,11 @@ func (l *Ledger) noteUsages(at moment, link *Link, report *Report, fresh bool) {
 	levels := make([]Level, 0, len(report.Usages))
 	for i := range report.Usages {
 		usage := &report.Usages[i]
-		l.withAccount(at, usage.Key, false, func(s *shard, a *account) {
+		place := capped
+		if usage.Held != (Share{}) && l.recovering.Load() {
+			place = own
+		}
+		l.withAccount(at, usage.Key, place, func(s *shard, a *account) {
 			if fresh {
 				l.noteUsage(at, s, a, link, report, usage)
 			}
@@ -35,7 +39,9 @@ func (l *Ledger) noteUsage(at moment, s *shard, a *account, link *Link, report *
 		l.inheritSpent(at, a, usage, recovering)
 	}
 	var urgent bool
-	if usage.Held != (Share{}) || a.shared != nil || usage.Demand > 0 && a.shareable() {
+	if a.hashed && usage.Held != (Share{}) && !report.Replay {
+		link.grant(Grant{Key: usage.Key}) // A hashed bucket has no shares.
+	} else if !a.hashed && (usage.Held != Share{} || a.shared != nil || usage.Demand > 0 && a.shareable()) {
 		p := a.share(at.now)
 		if !a.shareable() {
 			usage.Demand = 0

@@ -59,6 +59,9 @@ func (c *Core) admit(now time.Duration, call *Call, outage bool) {
 		}
 		return
 	}
+	if call.failMiscast(now) {
+		return
+	}
 	first := &call.parts[0]
 	if first.entry.permits() {
 		first.entry.view.Level += first.Cost // The leader's count includes it, and so will take.

@@ -235,6 +235,8 @@ func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) 
 	limit := e.policy.limit
 	var level int64
 	switch {
+	case e.paused(now):
+		return
 	case limit.Kind == rules.Concurrency && from == fromShare:
 		c.issuePermits(e)
 		return

@@ -140,9 +140,23 @@ func (call *Call) conclude(outcome Outcome, about *part, asked bool) Outcome {
 	return about.Table.conclude(outcome, &about.Request, asked)
 }
 
+// failMiscast ends a locked call whose rule has changed to a kind that its verb
+// does not suit. It would otherwise take permits that nobody releases.
+func (call *Call) failMiscast(now time.Duration) bool {
+	for i := 0; i < len(call.parts) && !call.standing; i++ {
+		p := &call.parts[i]
+		if err := p.checkVerb(p.entry.policy.limit); err != nil {
+			call.release()
+			call.done(now, call, Outcome{}, err)
+			return true
+		}
+	}
+	return false
+}
+
 // fallBack decides a locked call without the leader.
 func (c *Core) fallBack(now time.Duration, call *Call) {
-	if call.finished {
+	if call.finished || call.failMiscast(now) {
 		return
 	}
 	call.release()

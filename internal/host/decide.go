@@ -1,8 +1,6 @@
 package host
 
 import (
-	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
@@ -17,28 +15,6 @@ type Outcome struct {
 	Remaining  int64
 	RetryAfter time.Duration
 	Rule       string
-}
-
-// Verb says what a request does, and so which kinds of rule it suits.
-type Verb uint8
-
-const (
-	// Spend takes tokens.
-	Spend Verb = iota
-	// Acquire takes permits, which Release returns.
-	Acquire
-	// Look takes nothing, and suits every kind.
-	Look
-)
-
-// Request is a call for one key.
-type Request struct {
-	Table *Table
-	Key   string
-	Cost  int64
-	Verb  Verb
-	// Found, if set, saves looking the key up again.
-	Found Found
 }
 
 // source is where a call's tokens come from.
@@ -62,66 +38,6 @@ type plan struct {
 	wait, stands time.Duration
 }
 
-// check finds the mistakes in a request.
-func (r *Request) check(limit *rules.Limit) error {
-	name, concurrency := r.Table.name, limit.Kind == rules.Concurrency
-	switch {
-	case r.Cost < 0 || r.Cost > rules.MaxTokens:
-		return fmt.Errorf("%w: a cost of %d is not between 0 and %d", ErrInvalid, r.Cost, int64(rules.MaxTokens))
-	case limit.Kind == rules.Unlimited:
-		return nil
-	case r.Verb == Spend && concurrency:
-		return fmt.Errorf("%w: rule %q limits concurrency, so acquire and release a permit", ErrInvalid, name)
-	case r.Verb == Acquire && !concurrency:
-		return fmt.Errorf("%w: rule %q has no permits to acquire; it does not limit concurrency", ErrInvalid, name)
-	case r.Cost > limit.Burst && limit.Burst > 0 && !r.Table.Rule().Shadow:
-		return fmt.Errorf("%w: rule %q admits at most %d at once, and the cost is %d", ErrNeverFits, name, limit.Burst, r.Cost)
-	}
-	return nil
-}
-
-// Check finds the mistakes in a request without deciding it.
-func (r *Request) Check() error {
-	return cmp.Or(r.checkKey(), r.check(r.Table.Rule().Match(r.Key).Limit))
-}
-
-func (r *Request) checkKey() error {
-	if len(r.Key) > rules.MaxKeyBytes {
-		return fmt.Errorf("%w: a key of %d bytes is longer than %d", ErrInvalid, len(r.Key), rules.MaxKeyBytes)
-	}
-	return nil
-}
-
-var noLimit = rules.Limit{Kind: rules.Unlimited}
-
-// enter locks a request's entry, unless the request is a mistake or its key
-// has no limit.
-func (c *Core) enter(now time.Duration, r *Request) (*entry, error) {
-	if err := r.checkKey(); err != nil {
-		return nil, err
-	}
-	e := r.Found.entry
-	if e == nil {
-		e = r.Table.find(r.Key)
-	}
-	e = c.lockFound(now, r.Table, r.Key, e)
-	limit := &noLimit
-	if e != nil {
-		limit = e.policy.limit
-	}
-	err := r.check(limit)
-	if c.closing.Load() {
-		err = ErrClosed
-	}
-	if e != nil && (err != nil || limit.Kind == rules.Unlimited) {
-		e.mu.Unlock()
-		e = nil
-	} else if e != nil {
-		e.flags |= touched
-	}
-	return e, err
-}
-
 // plan looks at a locked entry. Without mayAsk, the outage policy stands in for
 // the leader.
 func (c *Core) plan(now time.Duration, e *entry, cost int64, mayAsk bool) plan {
@@ -131,7 +47,7 @@ func (c *Core) plan(now time.Duration, e *entry, cost int64, mayAsk bool) plan {
 		return plan{source: fromNothing}
 	case cost > limit.Burst:
 		return plan{source: refused, wait: allocator.Forever, stands: allocator.Forever}
-	case d != nil && now < d.pausedUntil:
+	case e.paused(now):
 		return plan{source: refused, wait: d.pausedUntil - now, stands: d.pausedUntil - now}
 	case e.optimistic() && e.view.Level >= cost:
 		return plan{source: fromView}

@@ -131,6 +131,8 @@ func (e *entry) more() *detail {
 	return e.detail
 }
 
+func (e *entry) paused(now time.Duration) bool { return e.detail != nil && now < e.detail.pausedUntil }
+
 func (e *entry) holding() *holding {
 	if d := e.detail; d != nil {
 		return d.held

@@ -76,6 +76,6 @@ func (c *Core) Release(now time.Duration, t *Table, key string, acquired time.Du
 	}
 	c.passOn(now, e)
 	if e.permits() && acquired == 0 {
-		c.issuePermits(e)
+		c.issueBatch(now, e, 1, fromShare)
 	}
 }

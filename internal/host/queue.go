@@ -176,7 +176,9 @@ func (c *Core) serveQueue(now time.Duration, e *entry) {
 			p = c.plan(now, e, r.Cost, false)
 		}
 		// In an outage nobody knows how long the wait is, so nobody is shed.
-		shed := p.source == refused && (p.wait > call.deadline-now && !p.outage && !e.permits() || e.policy.rule.Shadow)
+		late := p.wait > call.deadline-now && !p.outage && !e.permits()
+		// A concurrency key beyond the rule's cap has no permits to wait for.
+		shed := p.source == refused && (late || e.policy.rule.Shadow || e.is(loose) && e.permits())
 		if p.source == fromLeader || p.source == refused && !shed {
 			c.wakeQueue(now, e, p.stands)
 			return
