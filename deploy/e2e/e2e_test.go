@@ -24,7 +24,7 @@ const (
 	// cutFor outlasts the term, the leases and the wait for a missing agent.
 	cutFor = 20 * time.Second
 	// leastAdmitted is the part of the limit that each phase must admit. It is
-	// twice one node's even share, and allows for a starved machine.
+	// what two nodes' even shares come to.
 	leastAdmitted = 2.0 / 3
 )
 
@@ -154,7 +154,9 @@ func (c cluster) judge(pods []pod, phases []phase) {
 		c.Logf("%-36s %3.0f s, offered %3.0f/s, admitted %4.1f/s, limit %v/s, worst span %+.1f",
 			p.name, seconds, float64(len(requests))/seconds, rate, p.highest, worst.Excess)
 		assert.False(c, worst.Over(), "%s: %v", p.name, worst)
-		assert.GreaterOrEqual(c, rate, leastAdmitted*p.lowest, "admitted a second through %s", p.name)
+		// A starved load program skips requests, and that time is not the limiter's.
+		running := float64(len(requests)) / seconds / (replicas * offeredPerPod)
+		assert.GreaterOrEqual(c, rate, leastAdmitted*p.lowest*running, "admitted a second through %s", p.name)
 	}
 	worst := envelope.Bucket(admissions(between(all, first.from, last.to), first.from), firstLimit, firstLimit)
 	assert.False(c, worst.Over(), "across the phases: %v", worst)

@@ -18,6 +18,8 @@ import (
 const (
 	// The tenants: one under steady load, and one that spends its quota.
 	busy, exporter = "busy", "exporter"
+	// offeredPerPod is the load program's default, a second.
+	offeredPerPod = 100
 	// skew is how far apart the nodes' clocks may be.
 	skew = 5 * time.Millisecond
 )
@@ -70,7 +72,7 @@ func (c cluster) exampleImage() string {
 }
 
 // startApplication runs the example with a load program in each pod, which
-// goes on calling while its node is cut off. Each offers 100 requests a second.
+// goes on calling while its node is cut off.
 func (c cluster) startApplication() []pod {
 	patch := fmt.Sprintf(`
 spec:
