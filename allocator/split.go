@@ -79,7 +79,11 @@ type aim struct {
 
 // aim sets each holder's target.
 func (p *Partition) aim(now time.Duration, pressure Pressure) aim {
-	room := Share{Rate: p.Limit.Rate, Cap: max(min(p.lendable(), p.Limit.Cap-pressure.Queued), 0)}
+	lendable := p.lendable()
+	if pressure.Capped && pressure.Demand < p.Limit.Rate/overloadDivisor {
+		lendable = p.Limit.Cap - p.Pinned // Such a share is small, and hardly anybody else wants it.
+	}
+	room := Share{Rate: p.Limit.Rate, Cap: max(min(lendable, p.Limit.Cap-pressure.Queued), 0)}
 	if debt := -p.Reserve.Level; debt > 0 {
 		if room.Rate -= RateOf(debt, repaySpan); room.Rate <= 0 {
 			room = Share{}

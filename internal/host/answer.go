@@ -52,8 +52,9 @@ func (c *Core) applyAnswer(now time.Duration, answer *allocator.Answer) {
 
 func (c *Core) admit(now time.Duration, call *Call, outage bool) {
 	if call.finished {
+		// What an outage policy admitted may not have been charged.
 		for i := range call.parts {
-			if p := &call.parts[i]; p.source == fromLeader {
+			if p := &call.parts[i]; p.source == fromLeader && !outage {
 				c.giveBack(now, call, p.entry, p.Cost)
 			}
 		}

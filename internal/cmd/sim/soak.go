@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -21,6 +22,7 @@ const progressEvery = 5000
 
 // Run stops at the first failure.
 func (s soak) Run() error {
+	debug.SetGCPercent(1600) // A trial's heap is tiny, so collecting it is most of the work.
 	var next atomic.Uint64
 	group, ctx := errgroup.WithContext(context.Background())
 	for range runtime.GOMAXPROCS(0) {
