@@ -164,6 +164,10 @@ func (c *Core) fallBack(now time.Duration, call *Call) {
 		c.standingEnded(now, call, false, false)
 		return
 	}
+	if c.closing.Load() {
+		call.done(now, call, Outcome{}, ErrClosed)
+		return
+	}
 	outcome, about, _ := c.decideParts(now, call, false)
 	call.deliver(now, outcome, about, true)
 }
