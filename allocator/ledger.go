@@ -111,6 +111,10 @@ func (l *Ledger) Report(now time.Duration, link *Link, report *Report) error {
 	}
 	for i := range report.Records {
 		l.inherit(at, &report.Records[i], true)
+		if !link.Opening() && !report.Replay {
+			// The agent is closing and takes its memory along, so etcd must have it.
+			l.withAccount(at, report.Records[i].Key, capped, func(_ *shard, a *account) { a.unsaved = true })
+		}
 	}
 	l.noteUsages(at, link, report, fresh)
 	if report.Opened && !report.Replay {

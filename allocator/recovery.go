@@ -1,6 +1,7 @@
 package allocator
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -143,11 +144,9 @@ func (l *Ledger) inherit(at moment, record *Record, fromAgent bool) {
 func (l *Ledger) merge(at moment, a *account, record *Record, fromAgent bool) {
 	state := &record.State
 	if state.Term == l.term {
-		a.unsaved = true // The agent is closing, and takes its memory along.
 		return
 	}
 	base := fullPool(at, a.limit)
-	// Keys that share a hashed bucket had serials in the same shard.
 	if old := a.inherited; old != nil {
 		if old.term > state.Term || old.term == state.Term && old.serial >= state.Serial {
 			return
@@ -159,7 +158,8 @@ func (l *Ledger) merge(at moment, a *account, record *Record, fromAgent bool) {
 	if !learning && a.limit.Kind == rules.Concurrency {
 		return
 	}
-	counted, before := base.Level-a.pool.Level, a.pool.Level
+	was := a.pool.Bucket
+	counted, before := base.Level-was.Level, was.Level
 	newest, limit := poolOf(at, record, a.limit)
 	var lost hidden
 	if left := state.HiddenFor - record.Age; left > 0 {
@@ -178,6 +178,10 @@ func (l *Ledger) merge(at moment, a *account, record *Record, fromAgent bool) {
 		counted = min(counted, newest.Level-min(before, newest.Level, 0))
 	}
 	a.pool.spend(counted, a.limit)
+	higher := cmp.Or(cmp.Compare(a.pool.Level, before), cmp.Compare(a.pool.part, was.part)) > 0
+	if learning && a.limit.Kind == rules.Bucket && a.counted > 0 && higher {
+		a.pool.Bucket = was // News of the past cannot hand out again what this term has.
+	}
 	if a.extra != nil {
 		a.extra.hidden.add(at.now, counted, a.limit.Burst)
 	}
