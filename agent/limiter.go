@@ -51,31 +51,29 @@ func (l *Limiter) Limit(key string) (rules.Limit, error) {
 
 // Allow spends one token if there is one. A refusal costs nothing.
 func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
-	// Passing AllowN's decision on would take as long as making it.
-	found, now, remaining, wait, ok := l.try(ctx, key, 1)
-	if ok {
-		return Decision{Allowed: wait == 0, Remaining: remaining, RetryAfter: wait, Rule: l.rule}, nil
+	// This repeats AllowN, since passing its decision on takes as long as making it.
+	found := l.ready(ctx).Find(key)
+	if remaining, ok := found.Take(1); ok {
+		return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
+	}
+	now := l.agent.driver.Now()
+	if remaining, wait, ok := found.Refuse(now, 1); ok {
+		return Decision{Remaining: remaining, RetryAfter: wait, Rule: l.rule}, nil
 	}
 	return l.spend(ctx, now, found, key, 1)
 }
 
 // AllowN spends n tokens if they are all there. With n zero it is Peek.
 func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (Decision, error) {
-	found, now, remaining, wait, ok := l.try(ctx, key, n)
-	if ok {
-		return Decision{Allowed: wait == 0, Remaining: remaining, RetryAfter: wait, Rule: l.rule}, nil
+	found := l.ready(ctx).Find(key)
+	if remaining, ok := found.Take(n); ok {
+		return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
+	}
+	now := l.agent.driver.Now()
+	if remaining, wait, ok := found.Refuse(now, n); ok {
+		return Decision{Remaining: remaining, RetryAfter: wait, Rule: l.rule}, nil
 	}
 	return l.spend(ctx, now, found, key, n)
-}
-
-// try decides a busy key without a lock. Otherwise it returns what it has looked up.
-func (l *Limiter) try(ctx context.Context, key string, n int64) (found host.Found, now time.Duration, remaining int64, wait time.Duration, ok bool) {
-	found = l.ready(ctx).Find(key)
-	if remaining, ok = found.Take(n); !ok {
-		now = l.agent.driver.Now()
-		remaining, wait, ok = found.Refuse(now, n)
-	}
-	return found, now, remaining, wait, ok
 }
 
 func (l *Limiter) spend(ctx context.Context, now time.Duration, found host.Found, key string, n int64) (Decision, error) {

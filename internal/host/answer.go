@@ -138,7 +138,7 @@ const unsent = ^uint64(0)
 func (c *Core) see(now time.Duration, e *entry, state *allocator.State) {
 	limit := e.policy.limit
 	unknown := e.overdraft + e.unconfirmed
-	d := e.detail
+	d := e.detail.Load()
 	if d != nil {
 		// An update's answers come before its levels, whichever is newer.
 		if d.viewEra == c.era.Load() && state.Serial < d.viewSerial {

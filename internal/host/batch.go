@@ -21,6 +21,8 @@ const (
 	lastCall    = 1<<64 - oneCall
 	// inUse stands in a word that TakeAll holds. It has no tokens.
 	inUse = lastCall
+	// spread stands in an entry's own word while lanes replace it.
+	spread = lastCall | 1<<issuedShift
 
 	// batchCalls is the most calls that one clock read serves.
 	batchCalls = 1024
@@ -37,16 +39,13 @@ const (
 // or a clock. They stay inside the share's cap, and are taken back whenever the
 // entry is locked, which is at least once an interval.
 type batch struct {
-	own atomic.Uint64
-	// lanes replace own once several cores spend at the same time.
+	// lanes replace the entry's own word once several cores spend at the same time.
 	lanes atomic.Pointer[[]lane]
-	// beyond is the fleet's level, less what the caller's lane was given.
-	beyond atomic.Int64
 	// Until refuseUntil, calls that cost refuseCost are refused without a lock.
 	refuseUntil, refuseCost, retryAt atomic.Int64
 	refusals                         atomic.Int64
 	collisions                       atomic.Int32
-	// permits is own for a concurrency limit.
+	// permits is the word of a concurrency limit.
 	permits atomic.Uint64
 
 	// Guarded by the entry's lock.
@@ -59,17 +58,44 @@ type lane struct {
 	_    [56]byte // the rest of a cache line
 }
 
-// word returns the caller's lane. Goroutines are told apart by where their
-// stacks are, which costs nothing and is wrong only at the price of speed.
-func (b *batch) word() *atomic.Uint64 {
-	lanes := b.lanes.Load()
+// word returns the word that the caller spends from.
+func (e *entry) word() *atomic.Uint64 {
+	if e.own.Load() != spread {
+		return &e.own
+	}
+	return e.lane()
+}
+
+// lane tells goroutines apart by where their stacks are, which costs nothing and
+// is wrong only at the price of speed.
+func (e *entry) lane() *atomic.Uint64 {
+	lanes := e.batch().lanes.Load()
 	if lanes == nil {
-		return &b.own
+		return &e.own
 	}
 	var marker byte
 	const stackBits = 11
 	stack := uint64(uintptr(unsafe.Pointer(&marker))) >> stackBits
 	return &(*lanes)[stack*golden>>(64-bits.Len(maxLanes-1))&uint64(len(*lanes)-1)].word
+}
+
+// batch returns the entry's batch. It is nil if either is.
+func (e *entry) batch() *batch {
+	if e != nil {
+		if d := e.detail.Load(); d != nil {
+			return d.batch.Load()
+		}
+	}
+	return nil
+}
+
+func (e *entry) obtainBatch() *batch {
+	b := e.batch()
+	if b == nil {
+		b = &batch{}
+		e.more().batch.Store(b)
+	}
+	return b
 }
 
 // Found is the result of looking a key up, which the steps of one call share.
@@ -83,44 +109,29 @@ func (t *Table) Find(key string) (found Found) {
 	return found
 }
 
-func (f Found) batch() *batch {
-	if f.entry == nil {
-		return nil
-	}
-	return f.entry.batch.Load()
-}
-
-func (e *entry) obtainBatch() *batch {
-	b := e.batch.Load()
-	if b == nil {
-		b = &batch{}
-		e.batch.Store(b)
-	}
-	return b
-}
-
 // Take admits a call from a busy key's batch, if it can. It returns what then
 // remains, and false if the call needs Decide. A cost of zero only looks.
-func (f Found) Take(cost int64) (remaining int64, ok bool) {
-	b := f.batch()
-	if b == nil || cost < 0 {
+func (f Found) Take(cost int64) (remaining int64, ok bool) { return f.entry.take(nil, cost) }
+
+// take spends from a word, which is the caller's if it is nil.
+func (e *entry) take(word *atomic.Uint64, cost int64) (remaining int64, ok bool) {
+	if e == nil || cost < 0 {
 		return 0, false
 	}
-	return b.take(b.word(), cost)
-}
-
-func (b *batch) take(word *atomic.Uint64, cost int64) (remaining int64, ok bool) {
-	for ; ; b.collisions.Add(1) {
+	if word == nil {
+		word = e.word()
+	}
+	for ; ; e.batch().collisions.Add(1) {
 		old := word.Load()
 		left := int64(old&tokenMask) - cost
 		if left < 0 || old >= lastCall-oneCall {
 			return 0, false
 		}
 		if cost == 0 {
-			return b.beyond.Load() + left, left > 0
+			return e.beyond.Load() + left, left > 0
 		}
 		if word.CompareAndSwap(old, old+oneCall-uint64(cost)) {
-			return b.beyond.Load() + left, true
+			return e.beyond.Load() + left, true
 		}
 	}
 }
@@ -128,7 +139,7 @@ func (b *batch) take(word *atomic.Uint64, cost int64) (remaining int64, ok bool)
 // takeAgain tries the batch that another caller may be issuing. Locking the
 // entry would take that batch back, and send that caller here in turn.
 func (r *Request) takeAgain() (remaining int64, ok bool) {
-	if r.Verb != Spend || r.Found.batch() == nil {
+	if r.Verb != Spend || r.Found.entry.batch() == nil {
 		return 0, false
 	}
 	r.Found.entry.mu.Lock()
@@ -152,11 +163,10 @@ func TakeAll(draws []Draw) (least int, remaining int64, ok bool) {
 	held := 0
 	for remaining = Unlimited; held < len(draws); held++ {
 		d := &draws[held]
-		b := d.batch()
-		if b == nil || d.Cost <= 0 {
+		if d.entry == nil || d.Cost <= 0 {
 			break
 		}
-		d.word = b.word()
+		d.word = d.entry.word()
 		d.old = d.word.Load()
 		left, next := int64(d.old&tokenMask)-d.Cost, uint64(inUse)
 		if held == len(draws)-1 {
@@ -165,7 +175,7 @@ func TakeAll(draws []Draw) (least int, remaining int64, ok bool) {
 		if left < 0 || d.old >= lastCall-oneCall || !d.word.CompareAndSwap(d.old, next) {
 			break
 		}
-		if left += b.beyond.Load(); left < remaining {
+		if left += d.entry.beyond.Load(); left < remaining {
 			least, remaining = held, left
 		}
 	}
@@ -182,38 +192,34 @@ func TakeAll(draws []Draw) (least int, remaining int64, ok bool) {
 
 // Refund puts tokens back into the batch that they came from, if it can.
 func (f Found) Refund(tokens int64) bool {
-	b := f.batch()
-	if b == nil || tokens <= 0 || tokens > tokenMask {
-		return false
-	}
-	return putBack(b.word(), tokens)
+	return f.entry != nil && tokens > 0 && tokens <= tokenMask && putBack(f.entry.word(), tokens)
 }
 
 func putBack(word *atomic.Uint64, tokens int64) bool {
 	old := word.Load()
-	return old&tokenMask+uint64(tokens) <= old>>issuedShift&tokenMask && word.CompareAndSwap(old, old+uint64(tokens))
+	return old != spread && old&tokenMask+uint64(tokens) <= old>>issuedShift&tokenMask && word.CompareAndSwap(old, old+uint64(tokens))
 }
 
 // Refuse repeats a recent refusal of the same cost, if it still stands.
 func (f Found) Refuse(now time.Duration, cost int64) (remaining int64, retryAfter time.Duration, ok bool) {
-	b := f.batch()
+	b := f.entry.batch()
 	if b == nil || int64(now) >= b.refuseUntil.Load() || cost != b.refuseCost.Load() {
 		return 0, 0, false
 	}
 	b.refusals.Add(1)
-	return b.beyond.Load(), max(time.Duration(b.retryAt.Load())-now, time.Microsecond), true
+	return f.entry.beyond.Load(), max(time.Duration(b.retryAt.Load())-now, time.Microsecond), true
 }
 
 // repeatRefusal lets calls of the same cost be refused without the lock until
 // a token may have come.
 func (c *Core) repeatRefusal(now time.Duration, e *entry, cost int64, p plan) {
-	if p.outage || p.stands <= 0 || p.wait > allocator.Forever/2 || e.policy.rule.Shadow || e.is(loose) || e.detail == nil || !e.drum(now) {
+	if p.outage || p.stands <= 0 || p.wait > allocator.Forever/2 || e.policy.rule.Shadow || e.is(loose) || e.detail.Load() == nil || !e.drum(now) {
 		return
 	}
 	b := e.obtainBatch()
 	b.refuseCost.Store(cost)
 	b.retryAt.Store(int64(allocator.Add(now, p.wait)))
-	b.beyond.Store(min(e.remaining(), cost-1))
+	e.beyond.Store(min(e.remaining(), cost-1))
 	b.refuseUntil.Store(int64(now + min(p.stands, c.every())))
 	c.activate(e)
 }
@@ -266,7 +272,7 @@ func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) 
 	}
 	each := min(size/ways, batchCalls*cost*ways, tokenMask)
 	b.issued, b.from = each*ways, from
-	b.beyond.Store(max(e.view.Level-each, 0))
+	e.beyond.Store(max(e.view.Level-each, 0))
 	if from == fromShare {
 		d.held.Reserve.Level -= b.issued
 		d.held.Pinned += b.issued
@@ -275,8 +281,9 @@ func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) 
 	}
 	word := uint64(each<<issuedShift | each)
 	if lanes == nil {
-		b.own.Store(word)
+		e.own.Store(word)
 	} else {
+		e.own.Store(spread)
 		for i := range *lanes {
 			(*lanes)[i].word.Store(word)
 		}
@@ -286,7 +293,7 @@ func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) 
 
 // settleBatch counts what was decided without the lock, and takes back the rest.
 func (c *Core) settleBatch(now time.Duration, e *entry, b *batch) {
-	d, counts := e.detail, &e.policy.table.counts
+	d, counts := e.detail.Load(), &e.policy.table.counts
 	if b.refuseUntil.Load() != 0 {
 		b.refuseUntil.Store(0)
 	}
@@ -314,7 +321,7 @@ func (c *Core) settleBatch(now time.Duration, e *entry, b *batch) {
 		return
 	}
 	if lanes := b.lanes.Load(); lanes == nil {
-		collect(&b.own)
+		collect(&e.own)
 	} else {
 		for i := range *lanes {
 			collect(&(*lanes)[i].word)

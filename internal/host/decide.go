@@ -41,7 +41,7 @@ type plan struct {
 // plan looks at a locked entry. Without mayAsk, the outage policy stands in for
 // the leader.
 func (c *Core) plan(now time.Duration, e *entry, cost int64, mayAsk bool) plan {
-	limit, d := e.policy.limit, e.detail
+	limit, d := e.policy.limit, e.detail.Load()
 	switch {
 	case limit.Kind == rules.Unlimited:
 		return plan{source: fromNothing}
@@ -84,7 +84,7 @@ func (c *Core) plan(now time.Duration, e *entry, cost int64, mayAsk bool) plan {
 
 // planCall is plan for a call that does not queue, and so may not pass those who do.
 func (c *Core) planCall(now time.Duration, e *entry, cost int64) plan {
-	if d := e.detail; d != nil && d.queue.total() > 0 {
+	if d := e.detail.Load(); d != nil && d.queue.total() > 0 {
 		return plan{source: refused, wait: max(c.leastWait(now, e, cost), time.Millisecond)}
 	}
 	return c.plan(now, e, cost, true)

@@ -39,16 +39,20 @@ const (
 
 // entry is one key on this host. An optimistic key needs no more than this.
 type entry struct {
-	// Set once, and read without the lock.
-	key   string
-	batch atomic.Pointer[batch]
-	hash  uint32
+	// The first cache line is all that a busy key's call reads.
+	key  string
+	text [shortKey]byte // holds a short key
+	// own is the batch's word, unless that is spread over lanes.
+	own atomic.Uint64
+	// beyond is the fleet's level, less what the caller's word was given.
+	beyond atomic.Int64
+	detail atomic.Pointer[detail]
+	hash   uint32
 
 	flags flags
 	// calls counts local calls in the short stretch numbered beat.
 	calls, beat uint8
 	mu          sync.Mutex
-	detail      *detail
 	policy      *policy
 	// view is the fleet's level as last told, less what was spent here since.
 	// An optimistic key is decided from it.
@@ -62,7 +66,8 @@ type entry struct {
 
 // detail is the state of a key that is exact, busy or otherwise unusual.
 type detail struct {
-	held *holding
+	batch atomic.Pointer[batch]
+	held  *holding
 	// seen is the leader's last word, kept for the next leader.
 	seen   allocator.State
 	seenAt time.Duration
@@ -94,23 +99,17 @@ type tally struct {
 	holdTime                                  time.Duration
 }
 
-// shortKey is the longest key that shares its entry's allocation.
+// shortKey is the longest key that an entry holds within itself.
 const shortKey = 16
 
 // newEntry copies the key, which may be part of a caller's large buffer.
 func newEntry(now time.Duration, key string, policy *policy, flags flags) *entry {
-	var e *entry
+	e := &entry{policy: policy, flags: flags, view: allocator.NewBucket(now, policy.limit.Burst)}
 	if len(key) <= shortKey {
-		both := new(struct {
-			entry
-			key [shortKey]byte
-		})
-		e = &both.entry
-		e.key = unsafe.String(&both.key[0], copy(both.key[:], key))
+		e.key = unsafe.String(&e.text[0], copy(e.text[:], key))
 	} else {
-		e = &entry{key: strings.Clone(key)}
+		e.key = strings.Clone(key)
 	}
-	e.policy, e.flags, e.view = policy, flags, allocator.NewBucket(now, policy.limit.Burst)
 	return e
 }
 
@@ -125,16 +124,21 @@ func (e *entry) permits() bool { return e.policy.limit.Kind == rules.Concurrency
 func (e *entry) optimistic() bool { return e.policy.rule.Mode == rules.Optimistic && !e.is(loose) }
 
 func (e *entry) more() *detail {
-	if e.detail == nil {
-		e.detail = &detail{}
+	d := e.detail.Load()
+	if d == nil {
+		d = &detail{}
+		e.detail.Store(d)
 	}
-	return e.detail
+	return d
 }
 
-func (e *entry) paused(now time.Duration) bool { return e.detail != nil && now < e.detail.pausedUntil }
+func (e *entry) paused(now time.Duration) bool {
+	d := e.detail.Load()
+	return d != nil && now < d.pausedUntil
+}
 
 func (e *entry) holding() *holding {
-	if d := e.detail; d != nil {
+	if d := e.detail.Load(); d != nil {
 		return d.held
 	}
 	return nil
@@ -142,7 +146,7 @@ func (e *entry) holding() *holding {
 
 // refresh brings a locked entry up to now.
 func (c *Core) refresh(now time.Duration, e *entry) {
-	d := e.detail
+	d := e.detail.Load()
 	if d != nil && d.held != nil {
 		d.held.Advance(now)
 	}
@@ -151,7 +155,7 @@ func (c *Core) refresh(now time.Duration, e *entry) {
 		until = min(now, own.since)
 	}
 	e.advanceView(until)
-	if b := e.batch.Load(); b != nil {
+	if b := e.batch(); b != nil {
 		c.settleBatch(now, e, b)
 	}
 	if e.policy.rule != own.rule {
@@ -166,7 +170,7 @@ func (c *Core) refresh(now time.Duration, e *entry) {
 func (e *entry) advanceView(now time.Duration) {
 	if limit := e.policy.limit; limit.Kind == rules.Bucket {
 		ceiling := limit.Burst
-		if b := e.batch.Load(); b != nil && b.from == fromView {
+		if b := e.batch(); b != nil && b.from == fromView {
 			ceiling -= b.issued
 		}
 		e.view.Advance(now, limit.Rate, ceiling)
@@ -183,7 +187,7 @@ func (c *Core) followEdit(now, editedAt time.Duration, e *entry) {
 	}
 	spent, debt := old.Burst-max(e.view.Level, 0), min(e.view.Level, 0)
 	e.view = allocator.NewBucket(editedAt, max(limit.Burst-spent, 0)+debt)
-	d := e.detail
+	d := e.detail.Load()
 	if d == nil {
 		return
 	}
@@ -222,7 +226,7 @@ func (c *Core) note(now time.Duration, e *entry) {
 func (c *Core) trifling(e *entry) bool {
 	const trifleDivisor = 10
 	hi, fleet := bits.Mul64(uint64(e.overdraft), trifleDivisor*c.peers.Load())
-	return hi == 0 && fleet < uint64(e.policy.limit.Burst) && e.optimistic() && e.detail == nil
+	return hi == 0 && fleet < uint64(e.policy.limit.Burst) && e.optimistic() && e.detail.Load() == nil
 }
 
 // hurry has an entry reported at once.
@@ -257,7 +261,7 @@ func (c *Core) untilIdle(now time.Duration, e *entry) time.Duration {
 	if e.optimistic() && limit.Kind == rules.Bucket {
 		wait = max(wait, e.view.Until(limit.Burst, limit.Rate))
 	}
-	d := e.detail
+	d := e.detail.Load()
 	if d == nil {
 		return wait
 	}

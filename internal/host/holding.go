@@ -136,7 +136,7 @@ func (c *Core) demand(now time.Duration, e *entry) (demand, cost int64) {
 
 // ownDemand is the demand of calls that are decided in this process.
 func (c *Core) ownDemand(now time.Duration, e *entry) (demand, cost int64) {
-	d := e.detail
+	d := e.detail.Load()
 	if d == nil || e.optimistic() || e.is(loose) || !allocator.Shareable(e.policy.limit) || c.closing.Load() {
 		return 0, 0
 	}
@@ -209,7 +209,7 @@ func (c *Core) usage(now time.Duration, e *entry) allocator.Usage {
 		e.unconfirmed += usage.Overdraft
 	}
 	e.overdraft, e.flags = 0, e.flags&^dirty
-	d := e.detail
+	d := e.detail.Load()
 	if d == nil {
 		return usage
 	}

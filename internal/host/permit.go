@@ -9,16 +9,16 @@ import (
 // Acquire takes a permit without the lock, if the host has one to spare. Unlike
 // a bucket's batch it needs the time, since no permit may outlive the lease.
 func (c *Core) Acquire(now time.Duration, f Found) (remaining int64, ok bool) {
-	b := f.batch()
+	b := f.entry.batch()
 	if b == nil || !c.leased(now) {
 		return 0, false
 	}
-	return b.take(&b.permits, 1)
+	return f.entry.take(&b.permits, 1)
 }
 
 // Release returns a permit without the lock, if nobody is waiting for it.
 func (f Found) Release() bool {
-	b := f.batch()
+	b := f.entry.batch()
 	return b != nil && putBack(&b.permits, 1)
 }
 
@@ -27,13 +27,13 @@ func (f Found) Release() bool {
 func (c *Core) issuePermits(e *entry) {
 	h := e.holding()
 	idle, all := h.Reserve.Level, h.Reserve.Level+h.Pinned
-	if idle < 0 || all == 0 || all > tokenMask || h.Shared() || e.detail.queue.total() > 0 || c.closing.Load() {
+	if idle < 0 || all == 0 || all > tokenMask || h.Shared() || e.detail.Load().queue.total() > 0 || c.closing.Load() {
 		return
 	}
 	b := e.obtainBatch()
 	h.Reserve.Level, h.Pinned = 0, all
 	b.issued, b.from, h.idleIssued = all, fromShare, idle
-	b.beyond.Store(max(e.view.Level-idle, 0))
+	e.beyond.Store(max(e.view.Level-idle, 0))
 	e.view.Level -= idle
 	b.permits.Store(uint64(all<<issuedShift | idle))
 }
@@ -41,14 +41,14 @@ func (c *Core) issuePermits(e *entry) {
 // settlePermits takes back the idle permits. Those in use stay pinned.
 func (c *Core) settlePermits(now time.Duration, e *entry, calls, idle int64) {
 	h := e.holding()
-	e.batch.Load().issued = 0
+	e.batch().issued = 0
 	h.Pinned -= idle
 	h.Credit(0)
 	e.view.Level += idle
 	if calls > 0 {
 		h.peak, h.usedAt = max(h.peak, h.Pinned, 1), now
 		e.policy.table.counts.admitted.Add(calls)
-		accumulate(&e.detail.tally.spent, calls)
+		accumulate(&e.detail.Load().tally.spent, calls)
 	}
 	if calls > 0 || idle != h.idleIssued {
 		c.note(now, e)

@@ -146,7 +146,7 @@ func (c *Core) leastWait(now time.Duration, e *entry, cost int64) time.Duration 
 
 // serveQueue admits waiters while it can, and arranges to go on when it cannot.
 func (c *Core) serveQueue(now time.Duration, e *entry) {
-	d := e.detail
+	d := e.detail.Load()
 	if d == nil || d.queue == nil {
 		return
 	}

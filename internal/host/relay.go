@@ -203,7 +203,7 @@ func (r *Relay) count(now time.Duration, e *entry, spent int64) {
 func (r *Relay) state(now time.Duration, e *entry) allocator.State {
 	limit := e.policy.limit
 	state := allocator.State{Serial: r.serial.Add(1), Level: e.view.Level, Progress: e.view.Progress(limit.Rate), Burst: limit.Burst}
-	if d := e.detail; d != nil {
+	if d := e.detail.Load(); d != nil {
 		state.Pause = max(d.pausedUntil-now, 0)
 	}
 	return state

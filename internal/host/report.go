@@ -85,7 +85,7 @@ func (b *builder) addUsage(e *entry) {
 
 // addRecord adds what a locked entry remembers of its key.
 func (b *builder) addRecord(e *entry) {
-	d := e.detail
+	d := e.detail.Load()
 	b.report.Records = append(b.report.Records, allocator.Record{
 		Key: e.name(), State: d.seen, Age: allocator.AtLeast(max(b.now-d.seenAt, 0)),
 	})
@@ -101,7 +101,7 @@ func (b *builder) addOpening() {
 		e := takeFront(&c.opening, 1)[0]
 		e.mu.Lock()
 		c.refresh(b.now, e)
-		if d := e.detail; d != nil && c.term > 0 && c.term != c.shareTerm && d.seen.Term > 0 && d.seen.Term != c.term {
+		if d := e.detail.Load(); d != nil && c.term > 0 && c.term != c.shareTerm && d.seen.Term > 0 && d.seen.Term != c.term {
 			b.addRecord(e)
 		}
 		if e.is(dirty) && !e.optimistic() {
@@ -215,7 +215,7 @@ func (b *builder) addClosing() {
 		e := takeFront(&c.farewell, 1)[0]
 		e.mu.Lock()
 		c.refresh(b.now, e)
-		d := e.detail
+		d := e.detail.Load()
 		if e.is(dirty) || e.holding() != nil {
 			b.addUsage(e)
 		}
