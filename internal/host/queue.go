@@ -93,8 +93,11 @@ func (c *Core) Wait(now time.Duration, r *Request, deadline time.Duration, done 
 func (c *Core) wait(now time.Duration, r *Request, deadline time.Duration, relayed bool, done Done) *Call {
 	e, err := c.enter(now, r)
 	if e == nil {
-		call := &Call{finished: true}
-		done(now, call, unlimited(r.Table), err)
+		call, outcome := &Call{finished: true}, Outcome{}
+		if err == nil {
+			outcome = unlimited(r.Table)
+		}
+		done(now, call, outcome, err)
 		return call
 	}
 	defer e.mu.Unlock()
