@@ -12,6 +12,9 @@ import (
 const (
 	// busyLag is the wait for a core from which reports take turns.
 	busyLag = 10 * time.Millisecond
+	// yieldEvery is how long reports run before they give way. A long job, such
+	// as a checkpoint or a scrape, keeps the core for 10 ms each time.
+	yieldEvery = 10 * time.Millisecond
 	// staleAsk is the age at which an ask's caller is about to give up.
 	staleAsk = 200 * time.Millisecond
 	// minBlock is how long a hiccup makes an agent hold back its asks.
@@ -22,8 +25,8 @@ const (
 	// steadyLag is the wait at which the length of that hold aims: the core is
 	// never idle, and few asks are late.
 	steadyLag = 50 * time.Millisecond
-	// intervalPerAgent keeps routine reports to 10,000 a second.
-	intervalPerAgent = 100 * time.Microsecond
+	// intervalPerAgent keeps routine reports to 5,000 a second, a fifth of a core.
+	intervalPerAgent = 200 * time.Microsecond
 )
 
 // governor keeps an overloaded leader well-conditioned. As the wait for a core
@@ -37,6 +40,9 @@ const (
 type governor struct {
 	turns chan struct{}
 	lag   atomic.Int64
+	// yieldAt is when, from epoch, a turn next gives way to other work.
+	epoch   time.Time
+	yieldAt atomic.Int64
 	// extraBlock is added to minBlock. wentStale is set if any ask did since the last measure.
 	extraBlock atomic.Int64
 	wentStale  atomic.Bool
@@ -50,7 +56,9 @@ type governor struct {
 	seenReports, seenAsks atomic.Int64
 }
 
-func newGovernor() *governor { return &governor{turns: make(chan struct{}, runtime.GOMAXPROCS(0))} }
+func newGovernor() *governor {
+	return &governor{epoch: time.Now(), turns: make(chan struct{}, runtime.GOMAXPROCS(0))}
+}
 
 func (g *governor) busy() bool { return g.lag.Load() > int64(busyLag) }
 
@@ -58,8 +66,11 @@ func (g *governor) block() time.Duration { return minBlock + time.Duration(g.ext
 
 func (g *governor) takeTurn() {
 	g.turns <- struct{}{}
-	// Everything else that can run goes first; other reports then queue behind this one.
-	runtime.Gosched()
+	if int64(time.Since(g.epoch)) >= g.yieldAt.Load() {
+		// Everything else that can run goes first; other reports then queue behind this one.
+		runtime.Gosched()
+		g.yieldAt.Store(int64(time.Since(g.epoch) + yieldEvery))
+	}
 }
 
 func (g *governor) endTurn() { <-g.turns }
@@ -67,6 +78,7 @@ func (g *governor) endTurn() { <-g.turns }
 // measure samples the wait for a turn, and returns the interval that suits it.
 func (g *governor) measure(agents int) time.Duration {
 	asked := time.Now()
+	runtime.Gosched()
 	g.takeTurn()
 	g.endTurn()
 	lag := (3*time.Duration(g.lag.Load()) + time.Since(asked)) / 4

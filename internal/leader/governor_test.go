@@ -12,9 +12,9 @@ import (
 
 func TestTheIntervalFollowsAgentsAndTheWaitForATurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := &governor{turns: make(chan struct{}, 1)}
-		require.Equal(t, allocator.DefaultInterval, g.measure(1000))
-		require.Equal(t, 500*time.Millisecond, g.measure(5000))
+		g := &governor{epoch: time.Now(), turns: make(chan struct{}, 1)}
+		require.Equal(t, allocator.DefaultInterval, g.measure(500))
+		require.Equal(t, time.Second, g.measure(5000))
 		require.False(t, g.busy())
 
 		g.takeTurn()

@@ -53,7 +53,7 @@ func (u *uplink) attempt(ctx context.Context, address string, patience time.Dura
 	s.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	u.rules, u.replicas = s.client.Rules(), s.client.Replicas()
+	u.rules, u.replicas, u.turn = s.client.Rules(), s.client.Replicas(), turnOf(s.seats)
 	return lasted, cmp.Or(s.ended, err)
 }
 
@@ -82,6 +82,7 @@ type stream struct {
 
 	mu    sync.Mutex // held by Recv
 	first *allocator.Update
+	seats []allocator.Seat
 	// ended is the server's reason for ending the stream.
 	ended error
 	// received is closed once ended is set.
@@ -107,12 +108,13 @@ func (s *stream) Recv() (allocator.Update, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if first := s.first; first != nil {
-		s.first = nil
+		s.first, s.seats = nil, first.Seats
 		return *first, nil
 	}
 	for s.ended == nil && s.ctx.Err() == nil {
 		update, ok, err := s.client.Recv()
 		if ok {
+			s.seats = update.Seats
 			return update, nil
 		}
 		if err != nil && s.ctx.Err() == nil {

@@ -1,6 +1,6 @@
 // Package uplink keeps an agent connected to whichever replica leads, or to
-// its daemon. A redirect or a first failure moves on at once; only a whole
-// round of failures waits.
+// its daemon. A redirect or a first failure moves on at once, unless the fleet
+// is so large that it must take turns; only a whole round of failures backs off.
 package uplink
 
 import (
@@ -30,7 +30,31 @@ const (
 	settled = time.Second
 	// maxRedirects in one round ends a loop between replicas that disagree.
 	maxRedirects = 4
+	// A large fleet returns in the order of its seats, at a pace that one core
+	// can take: all at once, it would keep the leader from renewing its term.
+	// The first freeSeats do not wait, and nobody for longer than maxTurn, which
+	// leaves time to renew a lease.
+	freeSeats, turnPerSeat, maxTurn = 250, 600 * time.Microsecond, 3 * time.Second
 )
+
+// turnOf returns how long an agent waits before it returns.
+func turnOf(seats []allocator.Seat) time.Duration {
+	if len(seats) == 0 {
+		return 0
+	}
+	seat := seats[len(seats)-1]
+	if seat.Position <= freeSeats || seat.Position >= seat.Count {
+		return 0
+	}
+	return time.Duration(seat.Position-freeSeats) * min(turnPerSeat, maxTurn/time.Duration(seat.Count))
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
 
 // Config says where and as whom to connect.
 type Config struct {
@@ -71,10 +95,7 @@ func Run(ctx context.Context, config Config, session func(context.Context, Strea
 			continue
 		}
 		backoff = min(max(2*backoff, minBackoff), maxBackoff)
-		select {
-		case <-time.After(rand.N(backoff)):
-		case <-ctx.Done():
-		}
+		pause(ctx, rand.N(backoff))
 	}
 }
 
@@ -93,6 +114,8 @@ type uplink struct {
 	// of it waits for another.
 	suspect  string
 	patience time.Duration
+	// turn is the wait that the last session's seat calls for.
+	turn time.Duration
 	// warned is set once the log says that there is no server.
 	warned bool
 	// brokeEarly is set if the last session did not settle.
@@ -123,7 +146,9 @@ func (u *uplink) round(ctx context.Context) bool {
 		if leader != "" && (redirected || lasted == 0) {
 			u.suspect = leader
 		}
-		leader = ""
+		if leader = ""; lasted > 0 && u.turn > 0 {
+			pause(ctx, u.turn)
+		}
 		// One early break is no reason to wait, but two in a row are.
 		again := lasted > 0 && lasted < settled && u.brokeEarly
 		if lasted > 0 {
