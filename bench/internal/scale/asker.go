@@ -25,7 +25,9 @@ type crowd struct {
 	// names holds every key, end to end, so that the collector has nothing to follow.
 	names  string
 	cursor atomic.Int64
-	epoch  time.Time
+	// end is where the cursor stops, if it is set.
+	end   atomic.Int64
+	epoch time.Time
 	// batch is the asks in each report. Agents ask again on each answer or,
 	// if period is set, at that period whatever the leader does.
 	batch  atomic.Int64
@@ -113,6 +115,9 @@ func (a *asker) send(ctx context.Context, stream uplink.Stream, term int64, answ
 			batch = 0
 		}
 		first := int(a.cursor.Add(int64(batch))) - batch
+		if end := int(a.end.Load()); end > 0 {
+			batch = max(min(batch, end-first), 0)
+		}
 		for i := range batch {
 			at := (first + i) * width % len(a.names)
 			parts[i] = allocator.Part{Key: allocator.Key{Rule: a.rule, Name: a.names[at : at+width]}, Cost: 1}

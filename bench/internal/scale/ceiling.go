@@ -19,6 +19,8 @@ const (
 	askers   = 64
 	askWarm  = time.Second
 	askBatch = 100
+	// fillers are so few that the leader sheds hardly any of their asks.
+	fillers = 4
 )
 
 // ask has a crowd send batches of a size, and measures it once that has taken hold.
@@ -129,7 +131,7 @@ func (o *Overload) Run(ctx context.Context, s *Settings) error {
 // Agents is the form that adds idle agents until the leader's memory is used up.
 type Agents struct {
 	Step uint `default:"5000" help:"Agents added at a time."`
-	Most uint `default:"20000" help:"Where to stop at the latest. Each needs a file descriptor and a local port."`
+	Most uint `default:"15000" help:"Where to stop at the latest. Each needs a file descriptor and a local port."`
 }
 
 // Run connects real agents, step by step.
@@ -166,7 +168,7 @@ func (k *Keys) Run(ctx context.Context, s *Settings) error {
 	table := report.Table{{"Live keys", "Added at", "Leader's memory", "… for each", "Leader's CPU at rest", "Checkpoints"}}
 	err := s.open(ctx, askRules, 1, func(at *site) error {
 		empty := at.leader.Memory().Resident
-		c, err := at.startCrowd(ctx, askers, "slow", int(max(k.Most, 1))*million, 0)
+		c, err := at.startCrowd(ctx, fillers, "slow", int(max(k.Most, 1))*million, 0)
 		if err != nil {
 			return err
 		}
@@ -193,8 +195,9 @@ func (k *Keys) Run(ctx context.Context, s *Settings) error {
 	return errors.Join(err, s.Publish(page, "keys", table))
 }
 
-// askUpTo asks at full speed until at least n asks have been sent in all.
+// askUpTo asks at full speed for the keys from the last end up to n, and no others.
 func (c *crowd) askUpTo(ctx context.Context, n int64) error {
+	c.cursor.Store(c.end.Swap(n))
 	c.batch.Store(askBatch)
 	defer c.batch.Store(0)
 	return rig.Await(ctx, patience, func() error {

@@ -104,6 +104,7 @@ func (e *Etcd) Run(ctx context.Context, s *Settings) error {
 		if err := c.askUpTo(ctx, million); err != nil {
 			return err
 		}
+		c.end.Store(0)
 		c.batch.Store(int64(min(float64(e.Changes)*period.Seconds()/agents, allocator.MaxItems)))
 		heading := []string{"Live keys", "Checkpoints", "Oldest unsaved usage", "etcd's file", "etcd's memory", "Leader's memory"}
 		table, err := sample(ctx, e.Length, heading, func() ([]string, error) {

@@ -44,7 +44,7 @@ func (s *Settings) open(ctx context.Context, rulesYAML string, cores int, work f
 		return err
 	}
 	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(400) // Thousands of hosts would not share one collector.
+	debug.SetGCPercent(400) // The one core is better spent on load.
 	defer debug.FreeOSMemory()
 	at := &site{rules: rulesYAML}
 	if at.Rig, err = rig.New(s.Flags); err != nil {

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/ration-limiter/ration/bench/internal/replay"
 	"github.com/ration-limiter/ration/bench/internal/report"
 	"github.com/ration-limiter/ration/bench/internal/rig"
+	"github.com/ration-limiter/ration/internal/host"
 	"github.com/ration-limiter/ration/internal/sim"
 )
 
@@ -24,7 +26,7 @@ type Size struct {
 	Keys    int           `default:"1000000" help:"Live quiet keys."`
 	Shared  int           `default:"10000" help:"Busy keys, each shared by two agents."`
 	Calls   float64       `default:"3" help:"Calls a second by each holder of a shared key."`
-	Asks    float64       `default:"2000" help:"Calls a second on the quiet keys."`
+	Asks    float64       `default:"500" help:"Calls a second on the quiet keys."`
 	Divisor []int         `default:"100,10,1" help:"Run at the full size divided by each of these."`
 	Length  time.Duration `default:"20s" help:"How long each size is measured."`
 }
@@ -46,13 +48,16 @@ const (
   - {name: exact, limit: 10/s, on_outage: deny}
   - {name: even, limit: 1000/s}
   - {name: moving, limit: 1000/s}
-  - {name: spread, limit: 1000/s}`
+  - {name: spread, limit: 100/s}`
 	slowBurst  = 10
 	holders    = 2
 	probeHosts = 8
 	// witnesses are quiet keys that are spent once, and looked at again after the failover.
 	witnesses  = 1000
-	sizeWarmUp = 6 * time.Second
+	sizeWarmUp = 4 * time.Second
+	// rampPerKey spaces the shared keys' starts. Each costs some asks, and the
+	// agents' one core cannot send those of all keys at once.
+	rampPerKey = time.Millisecond
 )
 
 // fleet is one size under way. Its figures are a column of the table.
@@ -92,18 +97,22 @@ func (f *fleet) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := f.fill(ctx); err != nil {
+		return err
+	}
 	if f.agents, err = f.Agents(ctx, f.leader, f.size.Agents); err != nil {
 		return err
 	}
 	f.note("Agents", fmt.Sprint(len(f.agents)))
-	if err := f.fill(ctx); err != nil {
-		return err
-	}
+	// Thousands of hosts would not share one collector, whose pauses they would take for the leader's.
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
+	runtime.GC()
 	quiet := f.startFlow(ctx, f.size.Asks, func(ctx context.Context, _ int) (agent.Decision, error) {
 		return f.agents[rand.N(len(f.agents))].Limiter("slow").Allow(ctx, keyName(witnesses+rand.N(f.size.Keys-witnesses)))
 	})
-	shared := f.startShared(ctx)
-	if err := rig.Sleep(ctx, sizeWarmUp); err != nil {
+	ramp := time.Duration(f.size.Shared) * rampPerKey
+	shared := f.startShared(ctx, ramp)
+	if err := rig.Sleep(ctx, ramp+sizeWarmUp); err != nil {
 		return err
 	}
 	if err := f.steady(ctx, quiet, shared); err != nil {
@@ -112,23 +121,18 @@ func (f *fleet) run(ctx context.Context) error {
 	return f.failOver(ctx, standby, shared)
 }
 
-// fill spends one token of each quiet key. Each agent has its part of them, and asks for many at once.
+// fill has a few synthetic agents spend one token of each quiet key, and leave.
 func (f *fleet) fill(ctx context.Context) error {
-	const callers = 200
-	var next atomic.Int64
-	var group errgroup.Group
-	for range callers {
-		group.Go(func() error {
-			for n := int(next.Add(1) - 1); n < f.size.Keys; n = int(next.Add(1) - 1) {
-				limiter := f.agents[n*len(f.agents)/f.size.Keys].Limiter("slow")
-				if err := rig.Await(ctx, patience, func() error { return admits(limiter.Allow(ctx, keyName(n))) }); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+	filling, leave := context.WithCancel(ctx)
+	defer leave()
+	c, err := f.startCrowd(filling, fillers, "slow", f.size.Keys, 0)
+	if err != nil {
+		return err
 	}
-	return group.Wait()
+	if err := c.askUpTo(ctx, int64(f.size.Keys)); err != nil {
+		return err
+	}
+	return rig.Sleep(ctx, host.AskTimeout) // The last asks are still on their way.
 }
 
 // admits fails unless a leader that knows the key's state admitted the call.
@@ -140,18 +144,25 @@ func admits(decision agent.Decision, err error) error {
 }
 
 // startShared keeps every shared key busy but within its limit, so that each call ought to be admitted.
-func (f *fleet) startShared(ctx context.Context) *flow {
+func (f *fleet) startShared(ctx context.Context, ramp time.Duration) *flow {
 	type holding struct {
 		limiter *agent.Limiter
 		key     string
 	}
 	holdings := make([]holding, holders*f.size.Shared)
+	// A fifth of the agents hold them, and call them in turn. Any more disorder
+	// is more than one core of agents can play.
+	busy := max(len(f.agents)/5, holders)
 	for i := range holdings {
-		holdings[i] = holding{f.agents[i%len(f.agents)].Limiter("shared"), keyName(i / holders)}
+		holdings[i] = holding{f.agents[len(f.agents)-1-i*busy/len(holdings)].Limiter("shared"), keyName(i % f.size.Shared)}
 	}
-	return f.startFlow(ctx, f.size.Calls*float64(len(holdings)), func(ctx context.Context, _ int) (agent.Decision, error) {
-		h := holdings[rand.N(len(holdings))]
-		return h.limiter.Allow(ctx, h.key)
+	began := time.Now()
+	return f.startFlow(ctx, f.size.Calls*float64(len(holdings)), func(ctx context.Context, n int) (agent.Decision, error) {
+		i := n % len(holdings)
+		if time.Since(began) < ramp*time.Duration(i)/time.Duration(len(holdings)) {
+			return agent.Decision{}, nil // Nothing is counted until the ramp is over.
+		}
+		return holdings[i].limiter.Allow(ctx, holdings[i].key)
 	})
 }
 
@@ -176,7 +187,7 @@ func (f *fleet) steady(ctx context.Context, quiet, shared *flow) error {
 	}{
 		{rule: "even", title: "3× over 8 hosts", load: sim.Load{Hosts: probeHosts, PerSecond: 3000}},
 		{rule: "moving", title: "0.8×, moving every 2 s", load: sim.Load{Hosts: probeHosts, PerSecond: 800, Hot: 1, MoveEvery: 2 * time.Second}},
-		{rule: "spread", title: "1.5× over all hosts", load: sim.Load{Hosts: len(f.agents), PerSecond: 1500}},
+		{rule: "spread", title: "100/s, 3× over all hosts", load: sim.Load{Hosts: len(f.agents), PerSecond: 300}},
 	}
 	asked := f.asked()
 	var quietCalls, sharedCalls counts
@@ -231,7 +242,7 @@ func (f *fleet) failOver(ctx context.Context, standby *rig.Server, shared *flow)
 	during := shared.take()
 	remembered := 0
 	for n := range witnesses {
-		// The last agent has never met these keys.
+		// No real agent has met these keys, so only the checkpoints know them.
 		decision, err := f.agents[len(f.agents)-1].Limiter("slow").Peek(ctx, keyName(n))
 		if err != nil {
 			return err

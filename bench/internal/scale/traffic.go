@@ -41,7 +41,7 @@ type flow struct {
 const (
 	flowStep = 5 * time.Millisecond
 	// flowCallers bounds the calls in flight. Those that find no caller are not made.
-	flowCallers = 2000
+	flowCallers = 200
 )
 
 // startFlow passes each call its number. The flow ends when the site closes, if not before.

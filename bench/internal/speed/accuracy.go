@@ -91,19 +91,19 @@ func (b *Benchmark) offer(ctx context.Context, start func(*rig.Rig) (fleet, erro
 	if err != nil {
 		return nil, err
 	}
-	waves, rate, last := make([]time.Duration, len(loads)), 0.0, time.Duration(0)
+	starts, rate, last := make([]time.Duration, len(loads)), 0.0, time.Duration(0)
 	for i, l := range loads {
 		if rate += min(l.Load.PerSecond, waveRate); rate > waveRate && l.Load.PerSecond > lightRate {
-			rate, last = min(l.Load.PerSecond, waveRate), last+1
+			rate, last = min(l.Load.PerSecond, waveRate), last+length
 		}
-		waves[i] = last
+		starts[i] = last
 	}
 	results := make([]sim.Result, len(loads))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, l := range loads {
-		delay, most := waves[i]*length, length
+		delay, most := starts[i], length
 		if l.Load.PerSecond > 0 && l.Load.PerSecond <= lightRate {
-			delay, most = 0, (last+1)*length
+			delay, most = 0, last+length
 		}
 		l.Load.Duration = min(l.Load.Duration, most)
 		group.Go(func() (err error) {
