@@ -183,7 +183,7 @@ func (c *Core) checkSilence(now time.Duration) (silent bool) {
 			giveUpAt = max(s.upAt, s.sentAt) + allocator.Lease // The roster may be slow to write.
 		}
 	case s.waiting:
-		giveUpAt = s.waitingSince + silence
+		giveUpAt = s.waitingSince + c.patience()
 	}
 	if silent = now >= giveUpAt; silent {
 		c.lose(now)
@@ -226,3 +226,9 @@ func (c *Core) dropIdle(now time.Duration) {
 
 // entries lists every entry. It needs Core.mu.
 func (c *Core) entries() []*entry { return append(c.agenda.entries(), c.dropping...) }
+
+// patience is how long a report may go unanswered. It grows with the interval:
+// a leader of thousands is slow at times, and their return would slow it more.
+func (c *Core) patience() time.Duration {
+	return silence + 2*max(c.every()-allocator.DefaultInterval, 0)
+}
