@@ -64,6 +64,9 @@ func (p *Partition) LendPermits(now time.Duration, link *Link, permits int64) {
 			return
 		}
 	}
+	if h.link != link && link == link.member.Link() {
+		h.link, h.serial = link, 0 // Its last permit was lent on a stream that had ended.
+	}
 	p.book(h, h.booked.plus(Share{Cap: permits}))
 	p.send(h, h.granted.plus(Share{Cap: permits}), 0)
 }
