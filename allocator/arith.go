@@ -86,6 +86,8 @@ func (s Share) Refill() rules.Rate { return rules.Rate{Tokens: s.Rate, Micros: s
 func (s Share) plus(o Share) Share  { return Share{s.Rate + o.Rate, s.Cap + o.Cap} }
 func (s Share) minus(o Share) Share { return Share{s.Rate - o.Rate, s.Cap - o.Cap} }
 func (s Share) upTo(o Share) Share  { return Share{min(s.Rate, o.Rate), min(s.Cap, o.Cap)} }
-func (s Share) atLeast(o Share) Share {
+
+// AtLeast returns the larger rate and the larger cap of the two shares.
+func (s Share) AtLeast(o Share) Share {
 	return Share{max(s.Rate, o.Rate), max(s.Cap, o.Cap)}
 }

@@ -134,6 +134,15 @@ func (ms *Members) All() []*Member {
 	return nil
 }
 
+// Tell sends a level to every member that has opened and keeps up with its updates.
+func (ms *Members) Tell(level Level) {
+	for _, m := range ms.All() {
+		if link := m.Link(); !link.Opening() && link.Backlog() < MaxItems {
+			link.Tell(level)
+		}
+	}
+}
+
 // Expire removes the members whose leases have ended. evict must take back
 // what each held, before the same agent can join again.
 func (ms *Members) Expire(now time.Duration, evict func(*Member)) {

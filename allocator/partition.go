@@ -101,7 +101,7 @@ func (p *Partition) Until(cost int64) time.Duration {
 // Held returns the limit, or more while a cut has not reached the holders or
 // permits beyond it are in use.
 func (p *Partition) Held() Share {
-	return p.Limit.atLeast(p.lent.plus(Share{Cap: p.Pinned}))
+	return p.Limit.AtLeast(p.lent.plus(Share{Cap: p.Pinned}))
 }
 
 // Lent returns the sum of the holders' shares.
@@ -173,7 +173,7 @@ func (p *Partition) Note(now time.Duration, link *Link, report *Report, usage *U
 			return 0, 0
 		}
 		h = p.admit(now, link)
-		claim := usage.Held.upTo(p.free().atLeast(Share{}))
+		claim := usage.Held.upTo(p.free().AtLeast(Share{}))
 		// Permits that outlived their lease are in use all the same.
 		if adopt = adopt || p.Permits; adopt {
 			claim = usage.Held.upTo(p.Limit)
@@ -314,7 +314,7 @@ func (p *Partition) send(h *holder, share Share, tokens int64) {
 	p.Reserve.Level -= tokens
 	h.level += tokens
 	// Tokens on the way may find the share full, and be spent on top of it.
-	p.book(h, h.booked.plus(Share{Cap: tokens}).atLeast(share))
+	p.book(h, h.booked.plus(Share{Cap: tokens}).AtLeast(share))
 	h.granted = share
 	h.serial = max(h.serial, h.link.grant(Grant{Key: p.Key, Share: share, Tokens: tokens, Capped: h.capped}), 1)
 }

@@ -169,7 +169,7 @@ func (p *Partition) shrink(now time.Duration, room Share) {
 	var wanted Share
 	var lacking bool
 	for _, h := range p.holders {
-		want := h.granted.atLeast(h.target)
+		want := h.granted.AtLeast(h.target)
 		wanted = Share{Add(wanted.Rate, want.Rate), Add(wanted.Cap, want.Cap)}
 		lacking = lacking || h.granted.Rate < h.target.Rate/2
 	}
@@ -217,7 +217,7 @@ func (p *Partition) grow(now time.Duration, aim aim, pressure Pressure) {
 		if h.serial != 0 || h.void || !h.reachable() || h.target.Cap == 0 && !h.capped {
 			continue
 		}
-		share := h.granted.atLeast(h.target.upTo(h.booked.plus(aim.room.minus(p.lent).atLeast(Share{}))))
+		share := h.granted.AtLeast(h.target.upTo(h.booked.plus(aim.room.minus(p.lent).AtLeast(Share{}))))
 		if share.Cap < h.leastCap(aim.level) && share.Rate > h.granted.Rate {
 			continue
 		}

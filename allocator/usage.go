@@ -106,12 +106,7 @@ func (l *Ledger) pause(at moment, s *shard, a *account, span time.Duration) {
 
 // tellEveryone sends a key's level to all agents, since any may have the key.
 func (l *Ledger) tellEveryone(at moment, s *shard, a *account) {
-	level := Level{Key: a.key(), State: l.state(at, s, a)}
-	for _, m := range l.members.All() {
-		if link := m.Link(); !link.Opening() && link.Backlog() < MaxItems {
-			link.Tell(level)
-		}
-	}
+	l.members.Tell(Level{Key: a.key(), State: l.state(at, s, a)})
 }
 
 // react passes on freed capacity at once: first to asks, then to holders.

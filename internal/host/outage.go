@@ -29,12 +29,8 @@ func (f *fallback) untilFull(now time.Duration) time.Duration {
 
 // inherit carries on from a share whose lease has ended.
 func (f *fallback) inherit(share allocator.Share, tokens int64) {
-	f.last, f.limit = share, larger(f.limit, share)
+	f.last, f.limit = share, f.limit.AtLeast(share)
 	f.bucket.Level = min(f.bucket.Level+tokens, f.limit.Cap)
-}
-
-func larger(a, b allocator.Share) allocator.Share {
-	return allocator.Share{Rate: max(a.Rate, b.Rate), Cap: max(a.Cap, b.Cap)}
 }
 
 // fallbackOf returns an entry's fallback, up to date. It adds only what the
@@ -57,7 +53,7 @@ func (c *Core) fallbackOf(now time.Duration, e *entry) *fallback {
 	if h := d.held; h != nil && !h.Permits && h.Limit != share {
 		share, tokens, f.last = h.Limit, max(h.Reserve.Level, 0), allocator.Share{}
 	}
-	f.limit = larger(larger(split, f.last), share)
+	f.limit = split.AtLeast(f.last).AtLeast(share)
 	f.limit.Rate -= share.Rate
 	if f.limit.Cap -= share.Cap; f.limit.Rate > 0 {
 		f.limit.Cap = max(f.limit.Cap, split.Cap/2, 1)

@@ -209,14 +209,6 @@ func (r *Relay) state(now time.Duration, e *entry) allocator.State {
 	return state
 }
 
-func (r *Relay) tellAll(level allocator.Level) {
-	for _, m := range r.members.All() {
-		if link := m.Link(); !link.Opening() && link.Backlog() < allocator.MaxItems {
-			link.Tell(level)
-		}
-	}
-}
-
 func (c *Core) tellProcesses(now time.Duration, e *entry, since time.Duration) {
 	if h := e.holding(); h.Shared() {
 		h.Tell(now, since, func() allocator.State { return c.relay.Load().state(now, e) })

@@ -16,7 +16,7 @@ import (
 func TestTrialsCatchMutants(t *testing.T) {
 	for name, mutant := range map[string]struct{ file, from, to string }{
 		"no shrink before grow": {
-			"../../allocator/partition.go", "p.book(h, h.booked.plus(Share{Cap: tokens}).atLeast(share))", "p.book(h, share)",
+			"../../allocator/partition.go", "p.book(h, h.booked.plus(Share{Cap: tokens}).AtLeast(share))", "p.book(h, share)",
 		},
 		"no term check": {
 			"../host/session.go", "0 < term && term < c.term &&", "false &&",
