@@ -32,7 +32,11 @@ func (a *Agent) AllowAll(ctx context.Context, checks ...Check) (Decision, error)
 	var few [4]host.Draw
 	draws := few[:0]
 	for i := range checks {
-		draws = append(draws, host.Draw{Found: a.core.Table(checks[i].Rule).Find(checks[i].Key), Cost: checks[i].Cost})
+		t := a.core.Table(checks[i].Rule)
+		if t == nil {
+			return a.decideAll(ctx, checks)
+		}
+		draws = append(draws, host.Draw{Found: t.Find(checks[i].Key), Cost: checks[i].Cost})
 	}
 	if least, remaining, ok := host.TakeAll(draws); ok {
 		return Decision{Allowed: true, Remaining: remaining, Rule: checks[least].Rule}, nil

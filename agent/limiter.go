@@ -32,7 +32,7 @@ func (l *Limiter) table(ctx context.Context, patient bool) (*host.Table, error) 
 	return t, err
 }
 
-// ready returns the rule's table if it is known and the call may go ahead, or nil.
+// ready returns the rule's table if it is at hand and the call may go ahead, or nil.
 func (l *Limiter) ready(ctx context.Context) *host.Table {
 	if ctx.Err() != nil {
 		return nil
@@ -50,38 +50,44 @@ func (l *Limiter) Limit(key string) (rules.Limit, error) {
 }
 
 // Allow spends one token if there is one. A refusal costs nothing.
-func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
-	// This repeats AllowN, since passing its decision on takes as long as making it.
-	found := l.ready(ctx).Find(key)
-	if remaining, ok := found.Take(1); ok {
-		return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
-	}
-	now := l.agent.driver.Now()
-	if remaining, wait, ok := found.Refuse(now, 1); ok {
-		return Decision{Remaining: remaining, RetryAfter: wait, Rule: l.rule}, nil
-	}
-	return l.spend(ctx, now, found, key, 1)
+func (l *Limiter) Allow(ctx context.Context, key string) (decision Decision, err error) {
+	err = l.allow(ctx, key, 1, &decision)
+	return
 }
 
 // AllowN spends n tokens if they are all there. With n zero it is Peek.
-func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (Decision, error) {
-	found := l.ready(ctx).Find(key)
-	if remaining, ok := found.Take(n); ok {
-		return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
-	}
-	now := l.agent.driver.Now()
-	if remaining, wait, ok := found.Refuse(now, n); ok {
-		return Decision{Remaining: remaining, RetryAfter: wait, Rule: l.rule}, nil
-	}
-	return l.spend(ctx, now, found, key, n)
+func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (decision Decision, err error) {
+	err = l.allow(ctx, key, n, &decision)
+	return
 }
 
-func (l *Limiter) spend(ctx context.Context, now time.Duration, found host.Found, key string, n int64) (Decision, error) {
+// allow writes into the frame of the user's own function, where Allow is inlined.
+// Returning a Decision from a real call takes half as long as making it.
+func (l *Limiter) allow(ctx context.Context, key string, n int64, d *Decision) (err error) {
 	t := l.ready(ctx)
-	if t == nil || t.Deleted() {
-		return l.decide(ctx, key, n, host.Spend)
+	if t == nil {
+		*d, err = l.decide(ctx, key, n, host.Spend)
+		return err
 	}
-	return l.agent.decide(ctx, now, &host.Request{Table: t, Key: key, Cost: n, Found: found})
+	found := t.Find(key)
+	d.Rule = l.rule
+	remaining, ok := found.TakeOwn(n)
+	if !ok && (n == 0 || found.Spread()) {
+		remaining, ok = found.Take(n)
+	}
+	if ok {
+		d.Allowed, d.Remaining = true, remaining
+		return nil
+	}
+	now := l.agent.driver.Now()
+	switch {
+	case l.agent.core.Quick(now, found, n, (*host.Outcome)(d)):
+	case t.Deleted():
+		*d, err = l.decide(ctx, key, n, host.Spend)
+	default:
+		*d, err = l.agent.decide(ctx, now, &host.Request{Table: t, Key: key, Cost: n, Found: found})
+	}
+	return err
 }
 
 // Peek spends nothing. Its decision says whether one token, or permit, is free.
@@ -110,8 +116,10 @@ func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(c
 // could not be served before the context's deadline gets a *ShedError at once,
 // and one whose context ends has spent nothing.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int64) error {
-	if _, ok := l.ready(ctx).Find(key).Take(n); ok {
-		return nil
+	if t := l.ready(ctx); t != nil {
+		if _, ok := t.Find(key).Take(n); ok {
+			return nil
+		}
 	}
 	_, err := l.wait(ctx, key, n, host.Spend)
 	return err

@@ -34,8 +34,8 @@ func (l *Limiter) TryAcquire(ctx context.Context, key string) (*Permit, error) {
 
 func (l *Limiter) acquire(ctx context.Context, p *Permit, patient bool) (*Permit, error) {
 	a := l.agent
-	t := l.ready(ctx)
-	if p.found = t.Find(p.key); t != nil && !t.Deleted() {
+	if t := l.ready(ctx); t != nil && !t.Deleted() {
+		p.found = t.Find(p.key)
 		now := a.driver.Now()
 		if remaining, ok := a.core.Acquire(now, p.found); ok {
 			p.Allowed, p.Remaining, p.Rule = true, remaining, l.rule

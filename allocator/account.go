@@ -3,6 +3,7 @@ package allocator
 import (
 	"time"
 
+	"github.com/ration-limiter/ration/internal/keyed"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -12,8 +13,8 @@ const minSharedBurst = 16
 
 // account is one key's state. Most keys are quiet and need only the pool.
 type account struct {
+	keyed.Key
 	table *table
-	name  string
 	limit *rules.Limit
 	pool  pool
 	// fullAt is when the pool was last seen full, and so wasting its refill.
@@ -26,6 +27,7 @@ type account struct {
 	extra     *extra
 	inherited *inherited
 
+	shard   uint16
 	hashed  bool
 	unsaved bool
 	// Whether the account is in its shard's idle, changed and unsaved lists.
@@ -66,7 +68,7 @@ func (a *account) more() *extra {
 	return a.extra
 }
 
-func (a *account) key() Key { return Key{a.table.rule.Load().Name, a.name} }
+func (a *account) key() Key { return Key{a.table.rule.Load().Name, a.Name()} }
 
 func (a *account) advance(at moment) {
 	a.pool.advance(at, a.limit)

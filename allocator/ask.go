@@ -108,7 +108,7 @@ func (l *Ledger) askAll(at moment, ask *heldAsk, answer *Answer) bool {
 		if verdict == coming {
 			hold = true
 		} else if verdict != affordable {
-			l.turnDown(at, &l.shards[l.shardOf(a.name)], a, cost, verdict, answer)
+			l.turnDown(at, &l.shards[a.shard], a, cost, verdict, answer)
 			answer.Part, answer.States = i, nil
 			return true
 		}

@@ -23,6 +23,7 @@ func (b *rulebook) revise(set *rules.Set, shards int) *rulebook {
 	for rule := range set.All() {
 		if next.tables[rule.Name] == nil {
 			t := &table{parts: make([]tablePart, shards)}
+			t.accounts.Init()
 			t.rule.Store(rule)
 			next.tables[rule.Name] = t
 		}
@@ -108,7 +109,7 @@ func (l *Ledger) SetRules(now time.Duration, set *rules.Set) {
 
 func (l *Ledger) edit(at moment, s *shard, a *account, old *rules.Rule) {
 	rule := a.table.rule.Load()
-	match := rule.Match(a.name)
+	match := rule.Match(a.Name())
 	limit := match.Limit
 	// A hashed bucket is named after its first key, whose override is not the others'.
 	if a.hashed && match.Override != a.extra.override {

@@ -30,7 +30,7 @@ func (r activity) at(now time.Duration) activity {
 func (l *Ledger) tally(at moment, a *account, admitted, refused int64) {
 	r := a.recent.at(at.now)
 	a.recent = activity{Add(r.admitted, admitted), Add(r.refused, refused), r.second}
-	totals := &a.table.parts[l.shardOf(a.name)].totals
+	totals := &a.table.parts[a.shard].totals
 	totals.Admitted, totals.Refused = Add(totals.Admitted, admitted), Add(totals.Refused, refused)
 }
 
@@ -157,8 +157,8 @@ func (l *Ledger) Explain(now time.Duration, key Key) (KeyStatus, bool) {
 	index, match := l.shardOf(key.Name), rule.Match(key.Name)
 	l.shards[index].mu.Lock()
 	defer l.shards[index].mu.Unlock()
-	part := &book.tables[key.Rule].parts[index]
-	a := cmp.Or(part.accounts[key.Name], part.hashed[hashedKey{Slot(key.Name), match.Override}])
+	t := book.tables[key.Rule]
+	a := cmp.Or(t.accounts.Find(key.Name), t.parts[index].hashed[hashedKey{Slot(key.Name), match.Override}])
 	if a == nil || match.Limit.Kind == rules.Unlimited {
 		return KeyStatus{Key: key, Limit: *match.Limit, Level: match.Limit.Burst, Reserve: match.Limit.Burst}, true
 	}

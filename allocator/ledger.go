@@ -18,7 +18,8 @@ type Config struct {
 	Roster []AgentID
 	// Overlap is how much longer the previous leader may believe that it leads.
 	Overlap time.Duration
-	// Shards is the number of locks over the keys. The default is 64.
+	// Shards is the number of locks over the keys. The default is 64, and more than
+	// HashedBuckets go unused.
 	Shards int
 	// OnDue, if set, is called when Due has moved earlier, and OnStore when a
 	// write to etcd is awaited. They are called under locks and must not block.

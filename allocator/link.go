@@ -139,9 +139,17 @@ func (l *Link) post(change func(next *Update)) {
 	}
 }
 
-// Answer sends answers.
+// extend appends items to a queue, or makes them the queue, which saves a copy.
+func extend[T Answer | Level](queue, items []T) []T {
+	if len(queue) == 0 {
+		return items
+	}
+	return append(queue, items...)
+}
+
+// Answer sends answers, and keeps the slice.
 func (l *Link) Answer(answers ...Answer) {
-	l.post(func(next *Update) { next.Answers = append(next.Answers, answers...) })
+	l.post(func(next *Update) { next.Answers = extend(next.Answers, answers) })
 }
 
 // Shed answers asks without looking at them, when the server is overloaded.
@@ -154,9 +162,9 @@ func (l *Link) Shed(asks []Ask, block time.Duration) {
 	})
 }
 
-// Tell sends levels.
+// Tell sends levels, and keeps the slice.
 func (l *Link) Tell(levels ...Level) {
-	l.post(func(next *Update) { next.Levels = append(next.Levels, levels...) })
+	l.post(func(next *Update) { next.Levels = extend(next.Levels, levels) })
 }
 
 // SetRules sends the rules.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/ration-limiter/ration/internal/keyed"
 	"github.com/ration-limiter/ration/internal/schedule"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -27,15 +28,16 @@ type shard struct {
 
 // table holds one rule's accounts.
 type table struct {
-	rule  atomic.Pointer[rules.Rule]
-	live  atomic.Int64
-	parts []tablePart // by shard, under its lock
+	rule atomic.Pointer[rules.Rule]
+	live atomic.Int64
+	// accounts are read and changed under their shards' locks.
+	accounts keyed.Index[account]
+	parts    []tablePart // by shard, under its lock
 }
 
 type tablePart struct {
-	accounts map[string]*account
-	hashed   map[hashedKey]*account
-	totals   Totals
+	hashed map[hashedKey]*account
+	totals Totals
 }
 
 // hashedKey keeps keys with different limits in different hashed buckets.
@@ -69,7 +71,7 @@ func (l *Ledger) open(at moment, shard int, key Key, place placement) *account {
 		return nil
 	}
 	part := &t.parts[shard]
-	if a := part.accounts[key.Name]; a != nil && place != inHashed {
+	if a := t.accounts.Find(key.Name); a != nil && place != inHashed {
 		a.advance(at)
 		return a
 	}
@@ -95,7 +97,8 @@ func (l *Ledger) open(at moment, shard int, key Key, place placement) *account {
 			return bucket
 		}
 	}
-	a := &account{table: t, name: key.Name, limit: match.Limit, pool: fullPool(at, match.Limit), fullAt: at.now, hashed: hashed}
+	a := &account{table: t, shard: uint16(shard), limit: match.Limit, pool: fullPool(at, match.Limit), fullAt: at.now, hashed: hashed}
+	a.SetName(key.Name)
 	if bucket != nil && *bucket.limit == *a.limit {
 		// The key may have spent, or been paused, through that bucket.
 		if a.pool = bucket.pool.clone(); bucket.paused(at.now) > 0 {
@@ -115,26 +118,20 @@ func (p *tablePart) add(a *account, override string) {
 			p.hashed = map[hashedKey]*account{}
 		}
 		a.more().override = override
-		p.hashed[hashedKey{Slot(a.name), override}] = a
+		p.hashed[hashedKey{Slot(a.Name()), override}] = a
 		return
 	}
-	if p.accounts == nil {
-		p.accounts = map[string]*account{}
-	}
-	p.accounts[a.name] = a
+	a.table.accounts.Obtain(a.Name(), func() *account { return a })
 	a.table.live.Add(1)
 }
 
 func (p *tablePart) remove(a *account) {
 	if a.hashed {
-		delete(p.hashed, hashedKey{Slot(a.name), a.extra.override})
+		delete(p.hashed, hashedKey{Slot(a.Name()), a.extra.override})
 		return
 	}
-	delete(p.accounts, a.name)
+	a.table.accounts.Remove(a)
 	a.table.live.Add(-1)
-	if len(p.accounts) == 0 {
-		p.accounts = nil // A map keeps its largest size.
-	}
 }
 
 // touch files the work that a change to an account leaves behind.
@@ -202,7 +199,7 @@ func (l *Ledger) dropIdle(at moment, s *shard) bool {
 		if wait > 0 {
 			s.idle.Add(at.now, wait, a)
 		} else {
-			a.table.parts[l.shardOf(a.name)].remove(a)
+			a.table.parts[a.shard].remove(a)
 		}
 	}
 	return due != nil

@@ -124,7 +124,7 @@ func (c *Core) pause(now time.Duration, e *entry, until time.Duration) {
 	news := until-max(d.pausedUntil, now) > c.every() || d.pausedUntil <= now
 	d.pausedUntil = until
 	if relay := c.relay.Load(); relay != nil && news {
-		relay.members.Tell(allocator.Level{Key: e.name(), State: relay.state(now, e)})
+		relay.members.Tell(allocator.Level{Key: e.key(), State: relay.state(now, e)})
 	}
 	c.serveQueue(now, e)
 }

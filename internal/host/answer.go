@@ -176,7 +176,7 @@ func (c *Core) applyLevel(now time.Duration, level *allocator.Level) {
 	if t == nil {
 		return
 	}
-	e := t.find(level.Key.Name)
+	e := t.index.Find(level.Key.Name)
 	if e != nil {
 		e.mu.Lock()
 		c.refresh(now, e)

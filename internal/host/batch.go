@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/keyed"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -76,7 +77,7 @@ func (e *entry) lane() *atomic.Uint64 {
 	var marker byte
 	const stackBits = 11
 	stack := uint64(uintptr(unsafe.Pointer(&marker))) >> stackBits
-	return &(*lanes)[stack*golden>>(64-bits.Len(maxLanes-1))&uint64(len(*lanes)-1)].word
+	return &(*lanes)[stack*keyed.Golden>>(64-bits.Len(maxLanes-1))&uint64(len(*lanes)-1)].word
 }
 
 // batch returns the entry's batch. It is nil if either is.
@@ -101,13 +102,22 @@ func (e *entry) obtainBatch() *batch {
 // Found is the result of looking a key up, which the steps of one call share.
 type Found struct{ entry *entry }
 
-// Find looks a key up. A nil table has none.
-func (t *Table) Find(key string) (found Found) {
-	if t != nil {
-		found.entry, _, _ = t.index.find(key)
+// Find looks a key up.
+func (t *Table) Find(key string) Found { return Found{t.index.Find(key)} }
+
+// TakeOwn is Take's commonest case, in a form that is small enough to inline. If
+// it fails, Take may yet succeed.
+func (f Found) TakeOwn(cost int64) (remaining int64, ok bool) {
+	if f.entry == nil || cost <= 0 {
+		return 0, false
 	}
-	return found
+	old := f.entry.own.Load()
+	left := int64(old&tokenMask) - cost
+	return f.entry.beyond.Load() + left, left >= 0 && old < lastCall-oneCall && f.entry.own.CompareAndSwap(old, old+oneCall-uint64(cost))
 }
+
+// Spread reports whether the key's batch is in lanes, which TakeOwn does not look at.
+func (f Found) Spread() bool { return f.entry != nil && f.entry.own.Load() == spread }
 
 // Take admits a call from a busy key's batch, if it can. It returns what then
 // remains, and false if the call needs Decide. A cost of zero only looks.
@@ -198,16 +208,6 @@ func (f Found) Refund(tokens int64) bool {
 func putBack(word *atomic.Uint64, tokens int64) bool {
 	old := word.Load()
 	return old != spread && old&tokenMask+uint64(tokens) <= old>>issuedShift&tokenMask && word.CompareAndSwap(old, old+uint64(tokens))
-}
-
-// Refuse repeats a recent refusal of the same cost, if it still stands.
-func (f Found) Refuse(now time.Duration, cost int64) (remaining int64, retryAfter time.Duration, ok bool) {
-	b := f.entry.batch()
-	if b == nil || int64(now) >= b.refuseUntil.Load() || cost != b.refuseCost.Load() {
-		return 0, 0, false
-	}
-	b.refusals.Add(1)
-	return f.entry.beyond.Load(), max(time.Duration(b.retryAt.Load())-now, time.Microsecond), true
 }
 
 // repeatRefusal lets calls of the same cost be refused without the lock until

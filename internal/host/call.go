@@ -20,18 +20,19 @@ type Call struct {
 	one   [1]part
 
 	// relayed calls come from another process, which keeps its own counts.
-	relayed    bool
-	refusedKey allocator.Key
-	// finished is guarded by the entries' locks.
-	finished bool
-
-	started time.Duration
-	// deadline is a waiter's own, or when an ask times out.
-	deadline time.Duration
+	relayed bool
 	// standing asks belong to a queue, and wait at the leader for its first caller.
 	standing bool
 	// waiting calls are in a queue.
-	waiting    bool
+	waiting bool
+	// finished is guarded by the entries' locks.
+	finished bool
+	// about is the entry that a relayed call's outcome describes.
+	about *entry
+
+	started time.Duration
+	// deadline is a waiter's own, or when an ask times out.
+	deadline   time.Duration
 	prev, next *Call
 
 	// Guarded by Core.mu.
@@ -52,7 +53,7 @@ type part struct {
 func newCall(r *Request, e *entry) *Call {
 	call := &Call{}
 	call.one[0] = part{Request: *r, entry: e}
-	call.one[0].Key = e.key
+	call.one[0].Key = e.Name()
 	call.parts = call.one[:]
 	e.more().asking++
 	return call
@@ -123,7 +124,7 @@ func (c *Core) abandon(now time.Duration, call *Call) bool {
 
 func (call *Call) deliver(now time.Duration, outcome Outcome, about *part, asked bool) {
 	if call.relayed {
-		call.refusedKey = about.entry.name()
+		call.about = about.entry
 	} else {
 		outcome = call.conclude(outcome, about, asked)
 	}
@@ -244,7 +245,7 @@ func (c *Core) DecideAll(now time.Duration, requests []Request) (Outcome, *Call,
 func (call *Call) pin() {
 	for i := range call.parts {
 		p := &call.parts[i]
-		p.Key = p.entry.key
+		p.Key = p.entry.Name()
 		p.entry.more().asking++
 		if h := p.entry.holding(); p.source == fromShare {
 			h.Reserve.Level -= p.Cost

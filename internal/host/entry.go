@@ -2,13 +2,12 @@ package host
 
 import (
 	"math/bits"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/keyed"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -40,14 +39,12 @@ const (
 // entry is one key on this host. An optimistic key needs no more than this.
 type entry struct {
 	// The first cache line is all that a busy key's call reads.
-	key  string
-	text [shortKey]byte // holds a short key
+	keyed.Key
 	// own is the batch's word, unless that is spread over lanes.
 	own atomic.Uint64
 	// beyond is the fleet's level, less what the caller's word was given.
 	beyond atomic.Int64
 	detail atomic.Pointer[detail]
-	hash   uint32
 
 	flags flags
 	// calls counts local calls in the short stretch numbered beat.
@@ -99,23 +96,15 @@ type tally struct {
 	holdTime                                  time.Duration
 }
 
-// shortKey is the longest key that an entry holds within itself.
-const shortKey = 16
-
-// newEntry copies the key, which may be part of a caller's large buffer.
 func newEntry(now time.Duration, key string, policy *policy, flags flags) *entry {
 	e := &entry{policy: policy, flags: flags, view: allocator.NewBucket(now, policy.limit.Burst)}
-	if len(key) <= shortKey {
-		e.key = unsafe.String(&e.text[0], copy(e.text[:], key))
-	} else {
-		e.key = strings.Clone(key)
-	}
+	e.SetName(key)
 	return e
 }
 
 func (e *entry) is(f flags) bool { return e.flags&f != 0 }
 
-func (e *entry) name() allocator.Key { return allocator.Key{Rule: e.policy.table.name, Name: e.key} }
+func (e *entry) key() allocator.Key { return allocator.Key{Rule: e.policy.table.name, Name: e.Name()} }
 
 func (e *entry) permits() bool { return e.policy.limit.Kind == rules.Concurrency }
 
@@ -180,7 +169,7 @@ func (e *entry) advanceView(now time.Duration) {
 // followEdit applies a rule that changed at editedAt. The leader withdraws the share itself.
 func (c *Core) followEdit(now, editedAt time.Duration, e *entry) {
 	old := e.policy.limit
-	e.policy, _ = e.policy.table.policyFor(e.key)
+	e.policy, _ = e.policy.table.policyFor(e.Name())
 	limit := e.policy.limit
 	if *old == *limit {
 		return

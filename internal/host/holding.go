@@ -66,7 +66,7 @@ func (c *Core) hold(now time.Duration, e *entry) *holding {
 	d := e.more()
 	if d.held == nil {
 		d.held = &holding{usedAt: now, refusedAt: now - time.Hour, peakAt: now}
-		d.held.Key, d.held.Permits, d.held.Reserve = e.name(), e.permits(), allocator.NewBucket(now, 0)
+		d.held.Key, d.held.Permits, d.held.Reserve = e.key(), e.permits(), allocator.NewBucket(now, 0)
 		c.holdings.Add(1)
 		c.activate(e)
 	}
@@ -201,7 +201,7 @@ func (c *Core) visit(now time.Duration, e *entry) bool {
 
 // usage takes what an entry has to report.
 func (c *Core) usage(now time.Duration, e *entry) allocator.Usage {
-	usage := allocator.Usage{Key: e.name(), Overdraft: min(e.overdraft, allocator.MaxCount)}
+	usage := allocator.Usage{Key: e.key(), Overdraft: min(e.overdraft, allocator.MaxCount)}
 	if e.is(dirty) {
 		usage.Span = max(now-e.since, 0)
 	}

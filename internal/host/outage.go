@@ -44,7 +44,7 @@ func (c *Core) fallbackOf(now time.Duration, e *entry) *fallback {
 	} else {
 		f.bucket.Advance(now, f.limit.Refill(), f.limit.Cap)
 	}
-	split := allocator.Share{Cap: c.evenSplit(e.key, limit.Burst)}
+	split := allocator.Share{Cap: c.evenSplit(e.Name(), limit.Burst)}
 	if limit.Rate.Tokens > 0 && limit.Burst > 0 {
 		split.Rate = allocator.MulDiv(allocator.ShareRate(limit.Rate), split.Cap, limit.Burst)
 	}
@@ -60,7 +60,7 @@ func (c *Core) fallbackOf(now time.Duration, e *entry) *fallback {
 	}
 	if f.outage != outage {
 		f.outage = outage
-		f.bucket.Level = min(f.bucket.Level, max(c.evenSplit(e.key, e.remaining())-tokens, 0))
+		f.bucket.Level = min(f.bucket.Level, max(c.evenSplit(e.Name(), e.remaining())-tokens, 0))
 	}
 	f.bucket.Level = min(f.bucket.Level, f.limit.Cap)
 	return f

@@ -79,14 +79,14 @@ func (r relayReply) send(now time.Duration, call *Call, outcome Outcome, err err
 	default:
 		// Another process may free something, and this one would not hear of it.
 		answer.Wait, answer.Block = outcome.RetryAfter, min(outcome.RetryAfter, r.relay.core.every())
-		answer.Part = max(slices.IndexFunc(r.ask.Parts, func(p allocator.Part) bool { return p.Key == call.refusedKey }), 0)
+		answer.Part = max(slices.IndexFunc(r.ask.Parts, func(p allocator.Part) bool { return p.Key == call.about.key() }), 0)
 	}
 	for _, asked := range r.ask.Parts {
 		state := allocator.State{Level: rules.MaxTokens}
 		for i := range call.parts {
-			if e := call.parts[i].entry; e.name() == asked.Key {
+			if e := call.parts[i].entry; e.key() == asked.Key {
 				state = r.relay.state(now, e)
-				if until := e.more().blockUntil; asked.Key == call.refusedKey && until > now {
+				if until := e.more().blockUntil; e == call.about && until > now {
 					answer.Block = min(answer.Block, until-now)
 				}
 			}

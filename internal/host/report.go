@@ -87,7 +87,7 @@ func (b *builder) addUsage(e *entry) {
 func (b *builder) addRecord(e *entry) {
 	d := e.detail.Load()
 	b.report.Records = append(b.report.Records, allocator.Record{
-		Key: e.name(), State: d.seen, Age: allocator.AtLeast(max(b.now-d.seenAt, 0)),
+		Key: e.key(), State: d.seen, Age: allocator.AtLeast(max(b.now-d.seenAt, 0)),
 	})
 	d.seenSeq = b.report.Seq
 	b.room--
@@ -157,7 +157,7 @@ func (b *builder) addAsk(call *Call, parts []allocator.Part) []allocator.Part {
 		if d.askedSeq = c.seq; (news || p.entry.is(dirty)) && c.unackedItems < hardWindow {
 			b.addUsage(p.entry)
 		}
-		parts = append(parts, allocator.Part{Key: p.entry.name(), Cost: p.Cost})
+		parts = append(parts, allocator.Part{Key: p.entry.key(), Cost: p.Cost})
 		b.room--
 	}
 	c.nextAsk++

@@ -76,7 +76,7 @@ func (c *Core) enter(now time.Duration, r *Request) (*entry, error) {
 	}
 	e := r.Found.entry
 	if e == nil {
-		e = r.Table.find(r.Key)
+		e = r.Table.index.Find(r.Key)
 	}
 	e = c.lockFound(now, r.Table, r.Key, e)
 	limit := &noLimit

@@ -66,7 +66,14 @@ func (s *stream) serverClock(now time.Duration) time.Duration {
 	return s.clock + allocator.AtLeast(max(now-s.clockAt, 0))
 }
 
-// Apply takes an update. After an error the stream must be ended.
+// forgetAnswered leaves an unanswered ask, or none, at the front of timed.
+func (s *stream) forgetAnswered() {
+	for len(s.timed) > 0 && s.asks[s.timed[0].id] != s.timed[0] {
+		s.timed[0], s.timed = nil, s.timed[1:]
+	}
+}
+
+// Apply takes an update, and keeps only its rules and seats. After an error the stream must be ended.
 func (c *Core) Apply(now time.Duration, update *allocator.Update) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -100,6 +107,7 @@ func (c *Core) Apply(now time.Duration, update *allocator.Update) error {
 	for i := range update.Answers {
 		c.applyAnswer(now, &update.Answers[i])
 	}
+	s.forgetAnswered()
 	for i := range update.Grants {
 		grant := &update.Grants[i]
 		s.grants++

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/keyed"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -14,7 +15,7 @@ type Table struct {
 	name    string
 	own     atomic.Pointer[policy] // that of keys without an override
 	deleted atomic.Bool
-	index   index
+	index   keyed.Index[entry]
 
 	live   atomic.Int64
 	counts counts
@@ -39,7 +40,7 @@ type hashedKey struct {
 
 func newTable(name string) *Table {
 	t := &Table{name: name}
-	t.index.init()
+	t.index.Init()
 	return t
 }
 
@@ -58,16 +59,11 @@ func (t *Table) policyFor(key string) (*policy, rules.Match) {
 	return &policy{t, own.rule, match.Limit, own.maxKeys, own.since}, match
 }
 
-func (t *Table) find(key string) *entry {
-	e, _, _ := t.index.find(key)
-	return e
-}
-
 // lock returns a key's entry, locked and up to date. It returns nil for an
 // unlimited key that has none. Past the rule's cap the entry is a loose one,
 // which lives only as long as the call.
 func (c *Core) lock(now time.Duration, t *Table, key string) *entry {
-	return c.lockFound(now, t, key, t.find(key))
+	return c.lockFound(now, t, key, t.index.Find(key))
 }
 
 // lockFound is lock for a key that has been looked up already.
@@ -94,7 +90,7 @@ func (c *Core) create(now time.Duration, t *Table, key string) *entry {
 		return nil
 	}
 	var added bool
-	e := t.index.obtain(key, func() *entry {
+	e := t.index.Obtain(key, func() *entry {
 		if added = t.live.Add(1) <= policy.maxKeys || match.Exact; !added {
 			t.live.Add(-1)
 			return nil
@@ -114,8 +110,8 @@ func (c *Core) create(now time.Duration, t *Table, key string) *entry {
 // withHashed calls f with the entry whose fallback limits every loose key of a
 // slot while there is no leader to do it.
 func (t *Table) withHashed(now time.Duration, e *entry, f func(*entry)) {
-	policy, match := t.policyFor(e.key)
-	key := hashedKey{allocator.Slot(e.key), match.Override}
+	policy, match := t.policyFor(e.Name())
+	key := hashedKey{allocator.Slot(e.Name()), match.Override}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	stand := t.hashed[key]
@@ -123,7 +119,7 @@ func (t *Table) withHashed(now time.Duration, e *entry, f func(*entry)) {
 		if t.hashed == nil {
 			t.hashed = map[hashedKey]*entry{}
 		}
-		stand = newEntry(now, e.key, policy, loose)
+		stand = newEntry(now, e.Name(), policy, loose)
 		t.hashed[key] = stand
 	}
 	f(stand)
@@ -132,7 +128,7 @@ func (t *Table) withHashed(now time.Duration, e *entry, f func(*entry)) {
 // drop forgets a locked entry.
 func (e *entry) drop() {
 	t := e.policy.table
-	t.index.remove(e)
+	t.index.Remove(e)
 	t.live.Add(-1)
 	e.flags |= dropped
 }

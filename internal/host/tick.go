@@ -111,9 +111,7 @@ func (c *Core) eachActive(now time.Duration, f func(*entry) bool) {
 // the server has answered nothing meanwhile, later calls do not wait at all.
 func (c *Core) timeOutAsks(now time.Duration) {
 	s := &c.stream
-	for len(s.timed) > 0 && s.asks[s.timed[0].id] != s.timed[0] {
-		s.timed[0], s.timed = nil, s.timed[1:]
-	}
+	s.forgetAnswered()
 	oldest := allocator.Forever
 	if len(s.timed) > 0 {
 		oldest = s.timed[0].deadline

@@ -193,7 +193,7 @@ func (a *agent) decideFast(requests []host.Request) (outcome host.Outcome, ok bo
 		_, _, ok = host.TakeAll(draws)
 	default:
 		if _, ok = first.Take(first.Cost); !ok {
-			_, outcome.RetryAfter, ok = first.Refuse(a.clock(), first.Cost)
+			ok = a.core.Quick(a.clock(), first.Found, first.Cost, &outcome)
 			return outcome, ok
 		}
 	}

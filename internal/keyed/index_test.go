@@ -1,6 +1,7 @@
-package host
+package keyed
 
 import (
+	"encoding/binary"
 	"strconv"
 	"strings"
 	"sync"
@@ -10,6 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
+
+type item struct{ Key }
+
+func newItem(name string) *item {
+	it := &item{}
+	it.SetName(name)
+	return it
+}
 
 // lookalikes returns keys of every short length that differ in one byte.
 func lookalikes() (keys []string) {
@@ -26,59 +35,73 @@ func lookalikes() (keys []string) {
 func TestTheIndexBehavesAsAMap(t *testing.T) {
 	keys := lookalikes()
 	rapid.Check(t, func(t *rapid.T) {
-		var x index
-		x.init()
+		var x Index[item]
+		x.Init()
 		x.salt = [2]uint64{rapid.Uint64().Draw(t, "salt"), rapid.Uint64().Draw(t, "salt")} // Small ones collide.
-		model := map[string]*entry{}
+		model := map[string]*item{}
 		some := func(t *rapid.T) []string {
 			from := rapid.IntRange(0, len(keys)).Draw(t, "from")
 			return keys[from:rapid.IntRange(from, len(keys)).Draw(t, "to")]
 		}
 		for range 6 {
 			for _, key := range some(t) {
-				fresh := &entry{key: key}
+				fresh := newItem(key)
 				if model[key] == nil {
-					require.Nil(t, x.obtain(key, func() *entry { return nil }))
+					require.Nil(t, x.Obtain(key, func() *item { return nil }))
 					model[key] = fresh
 				}
-				require.Same(t, model[key], x.obtain(key, func() *entry { return fresh }))
+				require.Same(t, model[key], x.Obtain(key, func() *item { return fresh }))
 			}
 			for _, key := range some(t) {
 				if model[key] != nil {
-					x.remove(model[key])
+					x.Remove(model[key])
 					delete(model, key)
 				}
 			}
 			for _, key := range keys {
-				found, _, _ := x.find(key)
-				require.Same(t, model[key], found, "key %q", key)
+				require.Same(t, model[key], x.Find(key), "key %q", key)
 			}
 		}
 	})
 }
 
 func TestTheIndexKeepsAnEntryThroughChurnAndShrinksAfterIt(t *testing.T) {
-	var x index
-	x.init()
-	add := func(key string) *entry { return x.obtain(key, func() *entry { return &entry{key: key} }) }
+	var x Index[item]
+	x.Init()
+	add := func(key string) *item { return x.Obtain(key, func() *item { return newItem(key) }) }
 	kept := add("kept")
 	var churners sync.WaitGroup
 	for churner := range 4 {
 		churners.Go(func() {
-			var mine []*entry
+			var mine []*item
 			for i := range 2000 {
 				mine = append(mine, add(strconv.Itoa(4*i+churner)))
-				found, _, _ := x.find("kept")
-				assert.True(t, found == nil || found == kept)
+				assert.Same(t, kept, x.Find("kept"))
 			}
 			for _, e := range mine {
-				x.remove(e)
+				x.Remove(e)
 				assert.Same(t, kept, add("kept"))
 			}
 		})
 	}
 	churners.Wait()
-	for i := range x.shards {
-		require.Len(t, *x.shards[i].slots.Load(), minSlots)
+	for i := range x.parts {
+		require.Len(t, *x.parts[i].buckets.Load(), 1)
+	}
+}
+
+func TestKeysThatAllCollideAreStillFound(t *testing.T) {
+	var x Index[item]
+	x.Init()
+	x.salt[0] = binary.LittleEndian.Uint64([]byte("the same")) // The hash is then that of the length.
+	items := make([]*item, 1000)
+	for i := range items {
+		name := "the same" + strconv.Itoa(1000+i)
+		items[i] = x.Obtain(name, func() *item { return newItem(name) })
+	}
+	for _, it := range items {
+		require.Same(t, it, x.Find(it.Name()))
+		x.Remove(it)
+		require.Nil(t, x.Find(it.Name()))
 	}
 }
