@@ -10,10 +10,12 @@ import (
 // reply carries a call's outcome from the core to its caller. It is reused,
 // since the core calls done once at most, and never after Abandon.
 type reply struct {
-	done    host.Done
-	arrived chan struct{}
-	outcome host.Outcome
-	err     error
+	// answered is done for an ask. It holds the driver's gate until the caller runs.
+	done, answered host.Done
+	arrived        chan struct{}
+	outcome        host.Outcome
+	err            error
+	holds          bool
 }
 
 func (a *Agent) newReply() *reply {
@@ -24,6 +26,11 @@ func (a *Agent) newReply() *reply {
 	r.done = func(_ time.Duration, _ *host.Call, outcome host.Outcome, err error) {
 		r.outcome, r.err = outcome, err
 		r.arrived <- struct{}{}
+	}
+	r.answered = func(now time.Duration, call *host.Call, outcome host.Outcome, err error) {
+		r.holds = true
+		a.driver.Gate.Hold()
+		r.done(now, call, outcome, err)
 	}
 	return r
 }
@@ -41,7 +48,7 @@ func (a *Agent) decide(ctx context.Context, now time.Duration, request *host.Req
 
 func (a *Agent) ask(ctx context.Context, now time.Duration, call *host.Call) (Decision, error) {
 	reply := a.newReply()
-	a.core.Start(now, call, reply.done)
+	a.core.Start(now, call, reply.answered)
 	return a.await(ctx, call, reply)
 }
 
@@ -49,12 +56,9 @@ func (a *Agent) ask(ctx context.Context, now time.Duration, call *host.Call) (De
 // returned too, since its tokens are spent.
 func (a *Agent) await(ctx context.Context, call *host.Call, reply *reply) (Decision, error) {
 	defer a.replies.Put(reply)
-	select {
-	case <-reply.arrived:
-		return Decision(reply.outcome), reply.err
-	default:
-	}
-	if done := ctx.Done(); done == nil {
+	if len(reply.arrived) > 0 {
+		<-reply.arrived
+	} else if done := ctx.Done(); done == nil {
 		<-reply.arrived
 	} else {
 		select {
@@ -65,6 +69,10 @@ func (a *Agent) await(ctx context.Context, call *host.Call, reply *reply) (Decis
 			}
 			<-reply.arrived
 		}
+	}
+	if reply.holds {
+		reply.holds = false
+		a.driver.Gate.Release()
 	}
 	return Decision(reply.outcome), reply.err
 }

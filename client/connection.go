@@ -14,6 +14,7 @@ import (
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/daemonapi"
 	"github.com/ration-limiter/ration/internal/dial"
+	"github.com/ration-limiter/ration/internal/gather"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 
@@ -58,14 +59,15 @@ type connection struct {
 	timeout time.Duration
 	// silence runs while answers are owed, and abandons the connection.
 	silence *time.Timer
-	wake    chan struct{}
+	gate    *gather.Gate
 
 	mu      sync.Mutex
 	lastTag uint64
 	queue   []*daemonv1.BatchRequest
-	// lastSize is the size of the last batch; the next is likely as large.
-	lastSize int
-	// pending is nil once the connection has ended.
+	// spare is a batch that has been sent, whose room is used again.
+	spare *daemonv1.BatchRequest
+	// pending is nil once the connection has ended. A call whose caller has gone
+	// has no channel.
 	pending map[uint64]chan reply
 }
 
@@ -80,7 +82,7 @@ func connect(ctx context.Context, address string, secured []grpc.DialOption, tim
 	}
 	c := &connection{
 		conn: conn, daemon: daemonv1.NewDaemonServiceClient(conn), timeout: timeout,
-		wake: make(chan struct{}, 1), pending: map[uint64]chan reply{},
+		gate: gather.New(), pending: map[uint64]chan reply{},
 	}
 	c.ctx, c.abandon = context.WithCancelCause(ctx)
 	c.silence = time.AfterFunc(timeout, func() { c.abandon(errSilent) })
@@ -115,8 +117,8 @@ func (c *connection) end(err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.silence.Stop()
-	for _, answered := range c.pending {
-		answered <- reply{lost: true}
+	for tag := range c.pending {
+		c.hand(tag, reply{lost: true})
 	}
 	c.pending = nil
 	return context.Cause(c.ctx)
@@ -124,7 +126,9 @@ func (c *connection) end(err error) error {
 
 func (c *connection) exchange(ctx context.Context, r request) (reply, error) {
 	answered := replyChannels.Get().(chan reply)
-	if err := c.enqueue(r, answered); err != nil {
+	defer replyChannels.Put(answered)
+	tag, err := c.enqueue(r, answered)
+	if err != nil {
 		return reply{}, err
 	}
 	var got reply
@@ -134,24 +138,38 @@ func (c *connection) exchange(ctx context.Context, r request) (reply, error) {
 		select {
 		case got = <-answered:
 		case <-done:
-			return reply{}, ctx.Err()
+			if c.leave(tag) {
+				return reply{}, ctx.Err()
+			}
+			got = <-answered
 		}
 	}
-	replyChannels.Put(answered)
+	c.gate.Release()
 	if got.lost {
 		return reply{}, errLost
 	}
 	return got, nil
 }
 
-func (c *connection) enqueue(r request, answered chan reply) error {
+// leave gives up a call. It reports false if the reply has come already.
+func (c *connection) leave(tag uint64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, owed := c.pending[tag]
+	if owed {
+		c.pending[tag] = nil
+	}
+	return owed
+}
+
+func (c *connection) enqueue(r request, answered chan reply) (tag uint64, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case c.pending == nil:
-		return errNotSent
+		return 0, errNotSent
 	case len(c.pending) >= maxPending:
-		return fmt.Errorf("%w: %d calls are in flight", ErrOverloaded, maxPending)
+		return 0, fmt.Errorf("%w: %d calls are in flight", ErrOverloaded, maxPending)
 	case len(c.pending) == 0:
 		c.silence.Reset(c.timeout)
 	}
@@ -164,20 +182,22 @@ func (c *connection) enqueue(r request, answered chan reply) error {
 		checks.Tags, checks.Costs = append(checks.Tags, c.lastTag), append(checks.Costs, r.check.Cost)
 		checks.Rules, checks.Keys = append(checks.Rules, r.check.Rule), append(checks.Keys, r.check.Key)
 	}
-	return nil
+	return c.lastTag, nil
 }
 
 // openBatch returns a queued batch that has room.
 func (c *connection) openBatch() *daemonv1.BatchRequest {
 	if len(c.queue) == 0 {
-		c.wake <- struct{}{} // has room: the sender takes it before it empties the queue
+		c.gate.Want()
 	} else if last := c.queue[len(c.queue)-1]; size(last) < callsPerBatch {
 		return last
 	}
-	n := c.lastSize
-	batch := &daemonv1.BatchRequest{Checks: &daemonv1.Checks{
-		Tags: make([]uint64, 0, n), Rules: make([]string, 0, n), Keys: make([]string, 0, n), Costs: make([]int64, 0, n),
-	}}
+	batch := c.spare
+	if c.spare = nil; batch == nil {
+		batch = &daemonv1.BatchRequest{Checks: &daemonv1.Checks{}}
+	}
+	checks := batch.GetChecks()
+	batch.Calls, checks.Tags, checks.Rules, checks.Keys, checks.Costs = nil, checks.Tags[:0], checks.Rules[:0], checks.Keys[:0], checks.Costs[:0]
 	c.queue = append(c.queue, batch)
 	return batch
 }
@@ -187,27 +207,39 @@ func size(batch *daemonv1.BatchRequest) int {
 }
 
 func (c *connection) send() {
+	var sent *daemonv1.BatchRequest
 	for {
 		select {
-		case <-c.wake:
+		case <-c.gate.Open():
 		case <-c.ctx.Done():
 			return
 		}
-		// Callers that the last answers woke are about to call again.
-		runtime.Gosched()
+		runtime.Gosched() // Callers that are about to call get into this batch.
 		c.mu.Lock()
 		batches := c.queue
-		c.queue, c.lastSize = nil, size(batches[0])
+		c.queue, c.spare, sent = nil, sent, nil
 		c.mu.Unlock()
-		for _, batch := range batches {
-			if c.stream.Send(batch) != nil {
+		for _, sent = range batches {
+			checks := sent.GetChecks()
+			checks.Rules, checks.Costs = abridge(checks.Rules), abridge(checks.Costs)
+			if c.stream.Send(sent) != nil {
 				return // Recv says why
 			}
 		}
 	}
 }
 
+// abridge leaves one value of a column in which all are the same.
+func abridge[T comparable](column []T) []T {
+	if slices.ContainsFunc(column, func(value T) bool { return value != column[0] }) {
+		return column
+	}
+	return column[:min(len(column), 1)]
+}
+
 func (c *connection) deliver(response *daemonv1.BatchResponse) {
+	c.gate.Hold()
+	defer c.gate.Release()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, answer := range response.GetAnswers() {
@@ -225,8 +257,9 @@ func (c *connection) deliver(response *daemonv1.BatchResponse) {
 }
 
 func (c *connection) hand(tag uint64, got reply) {
-	if answered, owed := c.pending[tag]; owed {
-		delete(c.pending, tag)
+	answered := c.pending[tag]
+	if delete(c.pending, tag); answered != nil {
+		c.gate.Hold()
 		answered <- got
 	}
 }

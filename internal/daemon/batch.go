@@ -30,12 +30,15 @@ type batchStream struct {
 	service    *service
 	stream     daemonv1.DaemonService_BatchServer
 	unanswered *semaphore.Weighted
-	// flush wakes the sender.
-	flush chan struct{}
+	// flush wakes the sender, for answers that come later than their batch.
+	flush   chan struct{}
+	ended   chan error
+	sending sync.Mutex
 
-	mu        sync.Mutex
-	answers   []*daemonv1.Answer
-	decisions *daemonv1.Decisions
+	mu      sync.Mutex
+	answers []*daemonv1.Answer
+	// decisions and sent take turns to be filled.
+	decisions, sent *daemonv1.Decisions
 }
 
 func (s *service) Batch(stream daemonv1.DaemonService_BatchServer) error {
@@ -43,16 +46,18 @@ func (s *service) Batch(stream daemonv1.DaemonService_BatchServer) error {
 	if err := stream.Send(&daemonv1.BatchResponse{}); err != nil {
 		return err
 	}
-	b := &batchStream{service: s, stream: stream, unanswered: semaphore.NewWeighted(maxUnanswered), flush: make(chan struct{}, 1), decisions: &daemonv1.Decisions{}}
-	ended := make(chan error, 1)
-	go func() { ended <- b.receive() }()
+	b := &batchStream{
+		service: s, stream: stream, unanswered: semaphore.NewWeighted(maxUnanswered),
+		flush: make(chan struct{}, 1), ended: make(chan error, 1), decisions: &daemonv1.Decisions{}, sent: &daemonv1.Decisions{},
+	}
+	go b.read()
 	for {
 		select {
 		case <-b.flush:
 			if err := b.send(); err != nil {
 				return err
 			}
-		case err := <-ended:
+		case err := <-b.ended:
 			return err
 		case <-s.stopping.Done():
 			return errors.Join(b.send(), daemonapi.WithStatus(errStopping))
@@ -60,42 +65,63 @@ func (s *service) Batch(stream daemonv1.DaemonService_BatchServer) error {
 	}
 }
 
-func (b *batchStream) receive() error {
-	ctx := b.stream.Context()
-	for {
-		request, err := b.stream.Recv()
-		if errors.Is(err, io.EOF) {
-			// The client has said everything, and is owed every answer.
-			return b.unanswered.Acquire(ctx, maxUnanswered)
-		} else if err != nil {
-			return err
+// read answers one batch after another. It leaves the stream to a new goroutine
+// when a call has to wait.
+func (b *batchStream) read() {
+	next, err := b.receive()
+	for ; err == nil; next, err = b.receive() {
+		next.reads.Store(true)
+		if next.work(); !next.reads.Swap(false) {
+			b.wakeSender()
+			return
 		}
-		size, err := sizeOf(request)
-		if err != nil {
-			return err
+		if err = b.send(); err != nil {
+			break
 		}
-		// A stream can outlive its token.
-		caller, err := b.service.guard.Authenticate(ctx, access.Use)
-		if err != nil {
-			return err
-		}
-		if err := b.unanswered.Acquire(ctx, size); err != nil {
-			return err
-		}
-		go (&batch{Context: access.With(ctx, caller), stream: b, request: request, size: size}).work()
 	}
+	if errors.Is(err, io.EOF) {
+		// The client has said everything, and is owed every answer.
+		err = b.unanswered.Acquire(b.stream.Context(), maxUnanswered)
+	}
+	b.ended <- err
+}
+
+func (b *batchStream) receive() (*batch, error) {
+	ctx := b.stream.Context()
+	request, err := b.stream.Recv()
+	if err != nil {
+		return nil, err
+	}
+	size, err := sizeOf(request)
+	if err != nil {
+		return nil, err
+	}
+	// A stream can outlive its token.
+	caller, err := b.service.guard.Authenticate(ctx, access.Use)
+	if err != nil {
+		return nil, err
+	}
+	return &batch{Context: access.With(ctx, caller), stream: b, request: request, size: size}, b.unanswered.Acquire(ctx, size)
 }
 
 func sizeOf(request *daemonv1.BatchRequest) (int64, error) {
 	checks := request.GetChecks()
 	count := len(checks.GetTags())
-	if len(checks.GetRules()) != count || len(checks.GetKeys()) != count || len(checks.GetCosts()) != count {
+	fits := func(length int) bool { return length == count || length == 1 }
+	if len(checks.GetKeys()) != count || !fits(len(checks.GetRules())) || !fits(len(checks.GetCosts())) {
 		return 0, invalid("the columns of checks differ in length")
 	}
 	if count += len(request.GetCalls()); count > daemonapi.MaxBatch {
 		return 0, invalid(fmt.Sprintf("a batch holds at most %d calls, not %d", daemonapi.MaxBatch, count))
 	}
 	return int64(count), nil
+}
+
+func (b *batchStream) wakeSender() {
+	select {
+	case b.flush <- struct{}{}:
+	default:
+	}
 }
 
 func (b *batchStream) addAnswer(answer *daemonv1.Answer) {
@@ -113,12 +139,14 @@ func (b *batchStream) addDecision(tag uint64, decision agent.Decision) {
 }
 
 func (b *batchStream) send() error {
+	b.sending.Lock()
+	defer b.sending.Unlock()
 	b.mu.Lock()
 	answers, decisions := b.answers, b.decisions
-	count := len(decisions.GetTags()) // the next batch is likely as large
-	b.answers, b.decisions = nil, &daemonv1.Decisions{
-		Tags: make([]uint64, 0, count), Allowed: make([]bool, 0, count), Remaining: make([]int64, 0, count), RetryAfterMs: make([]int64, 0, count),
-	}
+	count := len(decisions.GetTags())
+	b.answers, b.decisions, b.sent = nil, b.sent, decisions
+	d := b.decisions
+	d.Tags, d.Allowed, d.Remaining, d.RetryAfterMs = d.Tags[:0], d.Allowed[:0], d.Remaining[:0], d.RetryAfterMs[:0]
 	b.mu.Unlock()
 	defer b.unanswered.Release(int64(count + len(answers)))
 	for chunk := range slices.Chunk(answers, answersPerResponse) {
@@ -142,13 +170,21 @@ type batch struct {
 	request *daemonv1.BatchRequest
 	size    int64
 	taken   atomic.Int64
+	// reads is set while the batch is worked on by the goroutine that reads the stream.
+	reads atomic.Bool
 }
 
 func (b *batch) Done() <-chan struct{} {
+	if b.reads.Swap(false) {
+		go b.stream.read()
+	}
 	if b.taken.Load() < b.size {
-		go b.work()
+		go func() {
+			b.work()
+			b.stream.wakeSender()
+		}()
 	} else {
-		b.flush()
+		b.stream.wakeSender()
 	}
 	return b.Context.Done()
 }
@@ -162,12 +198,13 @@ func (b *batch) work() {
 			b.stream.addAnswer(b.stream.service.answer(b, calls[i]))
 		}
 	}
-	b.flush()
 }
 
 func (b *batch) check(checks *daemonv1.Checks, row int) {
 	tag := checks.GetTags()[row]
-	decision, err := b.stream.service.allow(b, agent.Check{Rule: checks.GetRules()[row], Key: checks.GetKeys()[row], Cost: checks.GetCosts()[row]})
+	names, costs := checks.GetRules(), checks.GetCosts()
+	check := agent.Check{Rule: names[min(row, len(names)-1)], Key: checks.GetKeys()[row], Cost: costs[min(row, len(costs)-1)]}
+	decision, err := b.stream.service.allow(b, check)
 	switch {
 	case err != nil:
 		b.stream.addAnswer(&daemonv1.Answer{Tag: tag, Failure: daemonapi.Failure(err)})
@@ -175,13 +212,6 @@ func (b *batch) check(checks *daemonv1.Checks, row int) {
 		b.stream.addAnswer(&daemonv1.Answer{Tag: tag, Decision: daemonapi.Decision(decision)})
 	default:
 		b.stream.addDecision(tag, decision)
-	}
-}
-
-func (b *batch) flush() {
-	select {
-	case b.stream.flush <- struct{}{}:
-	default:
 	}
 }
 

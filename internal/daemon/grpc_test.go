@@ -102,6 +102,21 @@ func TestRaggedColumnsAreRejected(t *testing.T) {
 	assert.Equal(t, codes.InvalidArgument, status.Code(err))
 }
 
+func TestALoneRuleOrCostAppliesToEveryRow(t *testing.T) {
+	stream, err := daemonv1.NewDaemonServiceClient(start(t, daemon.Config{}).Dial(t)).Batch(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, stream.Send(&daemonv1.BatchRequest{Checks: &daemonv1.Checks{
+		Tags: []uint64{1, 2, 3}, Keys: []string{"a", "b", "c"}, Rules: []string{"api"}, Costs: []int64{2},
+	}}))
+	var remaining []int64
+	for len(remaining) < 3 {
+		response, err := stream.Recv()
+		require.NoError(t, err)
+		remaining = append(remaining, response.GetDecisions().GetRemaining()...)
+	}
+	assert.Equal(t, []int64{8, 8, 8}, remaining)
+}
+
 func TestBatchesAreBounded(t *testing.T) {
 	calls := make([]*daemonv1.Call, daemonapi.MaxBatch+1)
 	for i := range calls {

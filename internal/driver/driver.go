@@ -14,6 +14,7 @@ import (
 	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/access/credential"
 	"github.com/ration-limiter/ration/internal/dial"
+	"github.com/ration-limiter/ration/internal/gather"
 	"github.com/ration-limiter/ration/internal/host"
 	"github.com/ration-limiter/ration/internal/uplink"
 )
@@ -60,10 +61,12 @@ func Remote(address string, config Config) (Transport, error) {
 type Driver struct {
 	Core  *host.Core
 	Hello allocator.Hello
+	// Gate is held by callers whose asks have been answered, until they run.
+	Gate *gather.Gate
 
 	log            *zap.Logger
 	epoch          time.Time
-	report, due    chan struct{}
+	due            chan struct{}
 	ready, stopped chan struct{}
 	stop           context.CancelFunc
 	finished       <-chan struct{}
@@ -79,10 +82,10 @@ func Start(config Config, transport Transport) *Driver {
 	d := &Driver{
 		Hello: allocator.Hello{ID: allocator.AgentID(rand.Uint64() | 1), Name: config.Name},
 		log:   config.Log, epoch: time.Now(),
-		report: make(chan struct{}, 1), due: make(chan struct{}, 1),
+		Gate: gather.New(), due: make(chan struct{}, 1),
 		ready: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	d.Core = host.New(d.Now(), host.Config{MaxKeys: config.MaxKeys, OnReport: Signal(d.report), OnDue: Signal(d.due)})
+	d.Core = host.New(d.Now(), host.Config{MaxKeys: config.MaxKeys, OnReport: d.Gate.Want, OnDue: Signal(d.due)})
 	if config.OnStart != nil {
 		config.OnStart(d)
 	}
@@ -184,7 +187,9 @@ func (d *Driver) receive(stream uplink.Stream) error {
 			return err
 		}
 		first := d.Core.Rules() == nil
-		if err := d.Core.Apply(d.Now(), &update); err != nil {
+		d.Gate.Hold()
+		err = d.Core.Apply(d.Now(), &update)
+		if d.Gate.Release(); err != nil {
 			return err
 		}
 		if first && d.Core.Rules() != nil {
@@ -199,17 +204,20 @@ func (d *Driver) send(ctx context.Context, stream uplink.Stream) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-d.report:
+		case <-d.Gate.Open():
 		}
+		runtime.Gosched() // Callers that are about to ask get into this report.
 		for {
-			// Callers that are about to ask get into this report.
-			runtime.Gosched()
 			report, ok := d.Core.NextReport(d.Now())
 			if !ok {
 				break
 			}
 			if stream.Send(&report) != nil {
 				return
+			}
+			if d.Gate.Held() {
+				d.Gate.Want()
+				break
 			}
 		}
 	}

@@ -172,7 +172,7 @@ func (r *replica) agentServer() *grpc.Server {
 	server := grpc.NewServer(append(r.guard.GRPCOptions(func(string) access.Role { return access.Use }),
 		grpc.StaticStreamWindowSize(wire.Window), grpc.StaticConnWindowSize(wire.Window),
 		// Thousands of connections are mostly idle, so their buffers are small or shared.
-		grpc.ReadBufferSize(8<<10), grpc.WriteBufferSize(8<<10),
+		grpc.ReadBufferSize(2<<10), grpc.WriteBufferSize(8<<10),
 		grpc.MaxConcurrentStreams(16), grpc.MaxHeaderListSize(64<<10),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: handshakeTimeout}),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
@@ -17,7 +18,7 @@ const highBacklog = 4 * allocator.MaxItems
 // Clock returns the server's time, and whether it may serve at that time.
 type Clock func() (now time.Duration, serving bool)
 
-// session is a stream while a server serves it. Its reader and its sender are
+// session is a stream while a server serves it. Its reader and its senders are
 // goroutines apart from the handler's, because gRPC unblocks them only when
 // the handler returns.
 type session struct {
@@ -26,7 +27,12 @@ type session struct {
 	clock  Clock
 	link   *allocator.Link
 
-	pending, drained chan struct{}
+	// owed counts the reasons to flush. Whoever raises it from zero sends until it
+	// is zero again, so a report's reader answers it without waking anybody.
+	owed    atomic.Int64
+	drained chan struct{}
+	failed  chan error
+	ended   atomic.Bool
 	// rules is what the agent has, once this stream has sent any.
 	rules    *rules.Set
 	replicas []string
@@ -36,53 +42,55 @@ type session struct {
 // ends. It returns ErrStopped once stop is closed or clock says not to serve.
 // It may be called once.
 func (s *Stream) Serve(stop <-chan struct{}, server allocator.Server, clock Clock) error {
-	e := &session{Stream: s, server: server, clock: clock, pending: make(chan struct{}, 1), drained: make(chan struct{}, 1)}
+	e := &session{Stream: s, server: server, clock: clock, drained: make(chan struct{}, 1), failed: make(chan error, 1)}
 	now, serving := clock()
 	if !serving {
 		return ErrStopped
 	}
 	var err error
-	if e.link, err = server.Join(now, s.confinedHello(), func() { signal(e.pending) }); err != nil {
+	e.owed.Store(1) // Nothing is sent until the link is known.
+	if e.link, err = server.Join(now, s.confinedHello(), e.notify); err != nil {
 		return err
 	}
 	defer e.link.Close()
+	defer e.ended.Store(true)
 
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
-	read, sent := make(chan error, 1), make(chan error, 1)
-	s.sending <- struct{}{}
-	go func() { read <- e.read(ctx) }()
-	go func() { sent <- e.send(ctx); <-s.sending }()
+	go e.send()
+	go func() { e.fail(e.read(ctx)) }()
 
-	if err = e.supervise(stop, read, sent); errors.Is(err, ErrStopped) {
+	if err = e.supervise(stop); errors.Is(err, ErrStopped) {
 		// Answers that are already counted should still reach their askers.
-		cancel()
+		flushed := make(chan error, 1)
+		go func() { flushed <- e.flush() }()
 		select {
-		case s.sending <- struct{}{}:
-			<-s.sending
+		case <-flushed:
 		case <-time.After(flushTimeout):
 		}
 	}
 	return err
 }
 
-func signal(c chan<- struct{}) {
+// fail ends the session, unless err is nil or something else has.
+func (e *session) fail(err error) {
+	if err == nil {
+		return
+	}
 	select {
-	case c <- struct{}{}:
+	case e.failed <- err:
 	default:
 	}
 }
 
-func (e *session) supervise(stop <-chan struct{}, read, sent <-chan error) error {
+func (e *session) supervise(stop <-chan struct{}) error {
 	recheck := time.NewTicker(recheckEvery)
 	defer recheck.Stop()
 	for {
 		select {
 		case <-stop:
 			return ErrStopped
-		case err := <-read:
-			return err
-		case err := <-sent:
+		case err := <-e.failed:
 			return err
 		case <-recheck.C:
 			// A sender that is stuck cannot notice that the link has ended.
@@ -102,6 +110,9 @@ func (e *session) read(ctx context.Context) error {
 		if !serving {
 			return ErrStopped
 		}
+		if e.owed.Add(1) == 1 {
+			defer e.send()
+		}
 		e.confineReport(report)
 		return e.server.Report(now, e.link, report)
 	}
@@ -119,25 +130,28 @@ func (e *session) read(ctx context.Context) error {
 	}
 }
 
-func (e *session) send(ctx context.Context) error {
-	for {
-		select {
-		case <-e.pending:
-		case <-ctx.Done():
-		}
-		if err := e.flush(); err != nil {
-			return err
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
+func (e *session) notify() {
+	if e.owed.Add(1) == 1 {
+		go e.send()
+	}
+}
+
+func (e *session) send() {
+	for owed := e.owed.Load(); owed > 0; owed = e.owed.Add(-owed) {
+		e.fail(e.flush())
 	}
 }
 
 // flush sends all that waits. Whatever gathers during one send goes in the
 // next, so batches grow with the load.
 func (e *session) flush() error {
-	for {
+	select {
+	case e.sending <- struct{}{}:
+	case <-e.ctx.Done():
+		return e.ctx.Err()
+	}
+	defer func() { <-e.sending }()
+	for !e.ended.Load() {
 		now, serving := e.clock()
 		if !serving {
 			return ErrStopped
@@ -146,7 +160,10 @@ func (e *session) flush() error {
 		if !ok {
 			return e.link.Err()
 		}
-		signal(e.drained)
+		select {
+		case e.drained <- struct{}{}:
+		default:
+		}
 		if err := e.sendReplicas(); err != nil {
 			return err
 		}
@@ -160,6 +177,7 @@ func (e *session) flush() error {
 			return err
 		}
 	}
+	return nil
 }
 
 func (e *session) sendRules(all *rules.Set) error {

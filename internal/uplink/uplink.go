@@ -74,7 +74,8 @@ type Stream interface {
 	// Send keeps nothing of the report. It blocks while the server does not read.
 	Send(*allocator.Report) error
 	// Recv gives the whole set in Update.Rules, and io.EOF once the server has
-	// ended the stream after a closing report.
+	// ended the stream after a closing report. An update's answers, grants and
+	// levels are valid until the next call.
 	Recv() (allocator.Update, error)
 	// Close ends the stream, so that Send and Recv return.
 	Close()

@@ -32,6 +32,9 @@ type Client struct {
 	rules    *rules.Set
 	delta    []byte
 	replicas []string
+	// last and states are the room of the last update, which the next one uses again.
+	last   allocator.Update
+	states []allocator.State
 }
 
 // Open starts a stream, which ends with ctx. held is the agent's rules, if it
@@ -65,7 +68,8 @@ func (c *Client) Send(report *allocator.Report) error {
 
 // Recv waits for the next message. Without ok it was only a sign of life: a
 // standby waits for a leader, or large rules are on their way. An error, which
-// may be a *RedirectError, ends the stream.
+// may be a *RedirectError, ends the stream. The update's answers, grants and
+// levels are valid until the next call.
 func (c *Client) Recv() (update allocator.Update, ok bool, err error) {
 	message, err := receive(c.stream)
 	if err != nil {
@@ -73,8 +77,10 @@ func (c *Client) Recv() (update allocator.Update, ok bool, err error) {
 	}
 	switch message.field {
 	case updateField:
-		var d decoder
-		if update = d.update(message.bytes); d.err == nil && c.delta != nil {
+		d := decoder{states: c.states[:0]}
+		update = allocator.Update{Answers: c.last.Answers[:0], Grants: c.last.Grants[:0], Levels: c.last.Levels[:0]}
+		d.update(message.bytes, &update)
+		if c.last, c.states = update, d.states; d.err == nil && c.delta != nil {
 			update.Rules, d.err = c.applyDelta()
 		}
 		return update, d.err == nil, d.err

@@ -36,7 +36,8 @@ func (e *encoder) update(field protowire.Number, update *allocator.Update) {
 	e.end(start)
 }
 
-func (d *decoder) update(data []byte) (update allocator.Update) {
+// update appends to the slices that it is given.
+func (d *decoder) update(data []byte, update *allocator.Update) {
 	c := cursor{rest: data}
 	for d.next(&c) {
 		switch c.field {
@@ -57,18 +58,13 @@ func (d *decoder) update(data []byte) (update allocator.Update) {
 		case 7:
 			update.Replay = c.bool()
 		case 8:
-			if d.item(); update.Answers == nil {
-				n := 1 + c.more()
-				update.Answers, d.states = make([]allocator.Answer, 0, n), make([]allocator.State, 0, n)
-			}
+			d.item()
 			update.Answers = append(update.Answers, d.answer(c.bytes))
 		case 9:
 			d.item()
 			update.Grants = append(update.Grants, d.grant(c.bytes))
 		case 10:
-			if d.item(); update.Levels == nil {
-				update.Levels = make([]allocator.Level, 0, 1+c.more())
-			}
+			d.item()
 			update.Levels = append(update.Levels, d.level(c.bytes))
 		case 11:
 			update.Acked = c.uint
@@ -76,7 +72,6 @@ func (d *decoder) update(data []byte) (update allocator.Update) {
 			update.Durable = c.uint
 		}
 	}
-	return update
 }
 
 func (e *encoder) seat(field protowire.Number, seat *allocator.Seat) {

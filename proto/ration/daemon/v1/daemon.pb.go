@@ -1104,7 +1104,7 @@ func (x *BatchRequest) GetChecks() *Checks {
 }
 
 // Checks holds single checks as columns of equal length, which cost half as
-// much to carry as a Call for each.
+// much to carry as a Call for each. A lone rule or cost applies to every row.
 type Checks struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Tags          []uint64               `protobuf:"varint,1,rep,packed,name=tags,proto3" json:"tags,omitempty"`

@@ -1,0 +1,50 @@
+// Package gather keeps batches whole. The callers that one answer wakes often
+// call again at once, and a sender that did not wait for them would split them
+// into ever more messages, each of which costs as much as fifty calls.
+package gather
+
+import "sync/atomic"
+
+// Gate wakes a sender once it has something to send and nobody holds the gate.
+// Only goroutines that are ready to run may hold it, so it adds no idle wait.
+type Gate struct {
+	open   chan struct{}
+	holds  atomic.Int32
+	wanted atomic.Bool
+}
+
+// New returns a gate that nobody holds.
+func New() *Gate { return &Gate{open: make(chan struct{}, 1)} }
+
+// Open yields a value after each Want, or one for several.
+func (g *Gate) Open() <-chan struct{} { return g.open }
+
+// Want says that there is something to send. It does not block.
+func (g *Gate) Want() {
+	g.wanted.Store(true)
+	if !g.Held() {
+		g.wake()
+	}
+}
+
+// Hold is called before a caller is woken.
+func (g *Gate) Hold() { g.holds.Add(1) }
+
+// Release is called by the caller that has woken.
+func (g *Gate) Release() {
+	if g.holds.Add(-1) == 0 {
+		g.wake()
+	}
+}
+
+// Held reports whether some caller has yet to run.
+func (g *Gate) Held() bool { return g.holds.Load() > 0 }
+
+func (g *Gate) wake() {
+	if g.wanted.Swap(false) {
+		select {
+		case g.open <- struct{}{}:
+		default:
+		}
+	}
+}
