@@ -1,6 +1,7 @@
 package allocator
 
 import (
+	"strings"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/keyed"
@@ -12,8 +13,10 @@ import (
 const minSharedBurst = 16
 
 // account is one key's state. Most keys are quiet and need only the pool.
+// A dropped account is used again, so nothing but an alarm may outlast it.
 type account struct {
 	keyed.Key
+	block *block
 	table *table
 	limit *rules.Limit
 	pool  pool
@@ -25,11 +28,12 @@ type account struct {
 
 	shared    *shared
 	extra     *extra
-	inherited *inherited
+	inherited inherited
 
-	shard   uint16
-	hashed  bool
-	unsaved bool
+	shard    uint16
+	hashed   bool
+	inherits bool
+	unsaved  bool
 	// Whether the account is in its shard's idle, changed and unsaved lists.
 	scheduled, changed, listed bool
 }
@@ -68,7 +72,8 @@ func (a *account) more() *extra {
 	return a.extra
 }
 
-func (a *account) key() Key { return Key{a.table.rule.Load().Name, a.Name()} }
+// key returns a copy, since a short name lies within the account.
+func (a *account) key() Key { return Key{a.table.rule.Load().Name, strings.Clone(a.Name())} }
 
 func (a *account) advance(at moment) {
 	a.pool.advance(at, a.limit)

@@ -34,7 +34,7 @@ func (l *Ledger) Resave(now time.Duration, part, parts int) {
 		s := &l.shards[i]
 		s.mu.Lock()
 		s.idle.Each(func(a *account) {
-			a.unsaved = a.unsaved || a.lasting(now) || a.inherited != nil
+			a.unsaved = a.unsaved || a.lasting(now) || a.inherits
 			s.list(a)
 		})
 		s.mu.Unlock()
@@ -55,7 +55,7 @@ func (l *Ledger) Checkpoint(now time.Duration) *Checkpoint {
 		s := &l.shards[i]
 		s.mu.Lock()
 		for _, a := range s.unsaved {
-			a.listed = false
+			a.listed, a.unsaved = false, true // That keeps it until Next.
 			c.accounts = append(c.accounts, pending{a, s, max(a.pool.until(at, a.limit.Burst, a.limit), a.paused(now))})
 		}
 		s.unsaved = nil

@@ -23,7 +23,6 @@ func (b *rulebook) revise(set *rules.Set, shards int) *rulebook {
 	for rule := range set.All() {
 		if next.tables[rule.Name] == nil {
 			t := &table{parts: make([]tablePart, shards)}
-			t.accounts.Init()
 			t.rule.Store(rule)
 			next.tables[rule.Name] = t
 		}
@@ -130,7 +129,7 @@ func (l *Ledger) edit(at moment, s *shard, a *account, old *rules.Rule) {
 	if a.extra != nil {
 		lost = a.extra.hidden
 	}
-	if a.inherited != nil {
+	if a.inherits {
 		a.inherited.pool.advance(at, a.limit)
 		a.inherited.pool.convert(at, a.limit, limit, lost, 0)
 	}

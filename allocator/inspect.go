@@ -157,8 +157,8 @@ func (l *Ledger) Explain(now time.Duration, key Key) (KeyStatus, bool) {
 	index, match := l.shardOf(key.Name), rule.Match(key.Name)
 	l.shards[index].mu.Lock()
 	defer l.shards[index].mu.Unlock()
-	t := book.tables[key.Rule]
-	a := cmp.Or(t.accounts.Find(key.Name), t.parts[index].hashed[hashedKey{Slot(key.Name), match.Override}])
+	part := &book.tables[key.Rule].parts[index]
+	a := cmp.Or(part.find(key.Name), part.hashed[hashedKey{Slot(key.Name), match.Override}])
 	if a == nil || match.Limit.Kind == rules.Unlimited {
 		return KeyStatus{Key: key, Limit: *match.Limit, Level: match.Limit.Burst, Reserve: match.Limit.Burst}, true
 	}
@@ -198,6 +198,9 @@ func (l *Ledger) Survey(now time.Duration, n int, include func(rule string) bool
 	}
 	l.eachAccount(func(_ *shard, a *account) {
 		if recent := a.recent.at(now); recent.admitted|recent.refused == 0 && a.pool.Level >= 0 || !included[a.table] {
+			return
+		}
+		if n == 0 && a.pool.Level >= 0 && a.shared == nil {
 			return
 		}
 		status := a.status(at)

@@ -168,7 +168,7 @@ func (l *Ledger) ring(at moment, s *shard) (retries []*heldAsk) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.alarms.Next() <= at.now {
-		if due, a := s.alarms.Pop(); a.extra.alarm == due {
+		if due, a := s.alarms.Pop(); a.extra != nil && a.extra.alarm == due {
 			if a.extra.alarm = 0; len(a.queue()) > 0 {
 				a.advance(at)
 				l.serve(at, s, a)

@@ -147,7 +147,7 @@ func (l *Ledger) merge(at moment, a *account, record *Record, fromAgent bool) {
 		return
 	}
 	base := fullPool(at, a.limit)
-	if old := a.inherited; old != nil {
+	if old := &a.inherited; a.inherits {
 		if old.term > state.Term || old.term == state.Term && old.serial >= state.Serial {
 			return
 		}
@@ -168,7 +168,7 @@ func (l *Ledger) merge(at moment, a *account, record *Record, fromAgent bool) {
 	if lost = newest.convert(at, &limit, a.limit, lost, 0); lost.tokens > 0 || a.extra != nil {
 		a.more().hidden = lost
 	}
-	a.inherited = &inherited{state.Term, state.Serial, newest.clone()}
+	a.inherited, a.inherits = inherited{state.Term, state.Serial, newest.clone()}, true
 	a.pool = newest
 	if learning && a.limit.Kind != rules.Strict {
 		// The last leader may have handed out the very refill that has covered this one's count.

@@ -24,20 +24,20 @@ type shard struct {
 	idle    schedule.Wheel[*account] // every account, by when it may be full
 	alarms  schedule.Heap[*account]
 	retries []*heldAsk
+	slab    slab
 }
 
 // table holds one rule's accounts.
 type table struct {
-	rule atomic.Pointer[rules.Rule]
-	live atomic.Int64
-	// accounts are read and changed under their shards' locks.
-	accounts keyed.Index[account]
-	parts    []tablePart // by shard, under its lock
+	rule  atomic.Pointer[rules.Rule]
+	live  atomic.Int64
+	parts []tablePart // by shard, under its lock
 }
 
 type tablePart struct {
-	hashed map[hashedKey]*account
-	totals Totals
+	accounts *keyed.Index[account]
+	hashed   map[hashedKey]*account
+	totals   Totals
 }
 
 // hashedKey keeps keys with different limits in different hashed buckets.
@@ -71,7 +71,7 @@ func (l *Ledger) open(at moment, shard int, key Key, place placement) *account {
 		return nil
 	}
 	part := &t.parts[shard]
-	if a := t.accounts.Find(key.Name); a != nil && place != inHashed {
+	if a := part.find(key.Name); a != nil && place != inHashed {
 		a.advance(at)
 		return a
 	}
@@ -97,7 +97,9 @@ func (l *Ledger) open(at moment, shard int, key Key, place placement) *account {
 			return bucket
 		}
 	}
-	a := &account{table: t, shard: uint16(shard), limit: match.Limit, pool: fullPool(at, match.Limit), fullAt: at.now, hashed: hashed}
+	a := l.shards[shard].slab.take()
+	a.table, a.shard, a.hashed = t, uint16(shard), hashed
+	a.limit, a.pool, a.fullAt = match.Limit, fullPool(at, match.Limit), at.now
 	a.SetName(key.Name)
 	if bucket != nil && *bucket.limit == *a.limit {
 		// The key may have spent, or been paused, through that bucket.
@@ -112,6 +114,13 @@ func (l *Ledger) open(at moment, shard int, key Key, place placement) *account {
 	return a
 }
 
+func (p *tablePart) find(name string) *account {
+	if p.accounts == nil {
+		return nil
+	}
+	return p.accounts.Find(name)
+}
+
 func (p *tablePart) add(a *account, override string) {
 	if a.hashed {
 		if p.hashed == nil {
@@ -121,7 +130,11 @@ func (p *tablePart) add(a *account, override string) {
 		p.hashed[hashedKey{Slot(a.Name()), override}] = a
 		return
 	}
-	a.table.accounts.Obtain(a.Name(), func() *account { return a })
+	if p.accounts == nil {
+		p.accounts = new(keyed.Index[account])
+		p.accounts.Init(1)
+	}
+	p.accounts.Obtain(a.Name(), func() *account { return a })
 	a.table.live.Add(1)
 }
 
@@ -130,7 +143,7 @@ func (p *tablePart) remove(a *account) {
 		delete(p.hashed, hashedKey{Slot(a.Name()), a.extra.override})
 		return
 	}
-	a.table.accounts.Remove(a)
+	p.accounts.Remove(a)
 	a.table.live.Add(-1)
 }
 
@@ -200,6 +213,7 @@ func (l *Ledger) dropIdle(at moment, s *shard) bool {
 			s.idle.Add(at.now, wait, a)
 		} else {
 			a.table.parts[a.shard].remove(a)
+			s.slab.release(a)
 		}
 	}
 	return due != nil

@@ -10,6 +10,9 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
+// indexParts keeps the pause of growing an index short.
+const indexParts = 32
+
 // Table holds one rule's entries.
 type Table struct {
 	name    string
@@ -40,7 +43,7 @@ type hashedKey struct {
 
 func newTable(name string) *Table {
 	t := &Table{name: name}
-	t.index.Init()
+	t.index.Init(indexParts)
 	return t
 }
 

@@ -13,9 +13,6 @@ import (
 // Golden is 2^64 over the golden ratio, which spreads the bits of what it multiplies.
 const Golden = 0x9e3779b97f4a7c15
 
-// partCount keeps the pause of growing an index short.
-const partCount = 32
-
 // Index holds items of a type T that begins with a Key. It is safe for
 // concurrent use, and Find takes no lock.
 type Index[T any] struct{ index }
@@ -23,13 +20,14 @@ type Index[T any] struct{ index }
 type index struct {
 	seed  maphash.Seed
 	salt  [2]uint64
-	parts [partCount]part
+	parts []part
 }
 
-// Init must be called before anything else. The salt that it draws is secret,
-// so callers cannot pick keys that collide.
-func (x *index) Init() {
-	x.seed, x.salt = maphash.MakeSeed(), [2]uint64{rand.Uint64(), rand.Uint64()}
+// Init must be called before anything else. The number of parts is a power of
+// two; each has a lock, and grows by itself. The salt is secret, so callers
+// cannot pick keys that collide.
+func (x *index) Init(parts int) {
+	x.seed, x.salt, x.parts = maphash.MakeSeed(), [2]uint64{rand.Uint64(), rand.Uint64()}, make([]part, parts)
 }
 
 // Find returns the item with a name, or nil.
@@ -73,7 +71,7 @@ type part struct {
 	count   int
 }
 
-func (x *index) partOf(hash uint64) *part { return &x.parts[hash>>32%partCount] }
+func (x *index) partOf(hash uint64) *part { return &x.parts[hash>>32&uint64(len(x.parts)-1)] }
 
 func (x *index) mix(low, high uint64, length int) uint64 {
 	hi, lo := bits.Mul64(low^x.salt[0], high^x.salt[1])

@@ -36,7 +36,7 @@ func TestTheIndexBehavesAsAMap(t *testing.T) {
 	keys := lookalikes()
 	rapid.Check(t, func(t *rapid.T) {
 		var x Index[item]
-		x.Init()
+		x.Init(4)
 		x.salt = [2]uint64{rapid.Uint64().Draw(t, "salt"), rapid.Uint64().Draw(t, "salt")} // Small ones collide.
 		model := map[string]*item{}
 		some := func(t *rapid.T) []string {
@@ -67,7 +67,7 @@ func TestTheIndexBehavesAsAMap(t *testing.T) {
 
 func TestTheIndexKeepsAnEntryThroughChurnAndShrinksAfterIt(t *testing.T) {
 	var x Index[item]
-	x.Init()
+	x.Init(4)
 	add := func(key string) *item { return x.Obtain(key, func() *item { return newItem(key) }) }
 	kept := add("kept")
 	var churners sync.WaitGroup
@@ -92,7 +92,7 @@ func TestTheIndexKeepsAnEntryThroughChurnAndShrinksAfterIt(t *testing.T) {
 
 func TestKeysThatAllCollideAreStillFound(t *testing.T) {
 	var x Index[item]
-	x.Init()
+	x.Init(4)
 	x.salt[0] = binary.LittleEndian.Uint64([]byte("the same")) // The hash is then that of the length.
 	items := make([]*item, 1000)
 	for i := range items {
