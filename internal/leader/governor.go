@@ -17,6 +17,9 @@ const (
 	yieldEvery = 10 * time.Millisecond
 	// staleAsk is the age at which an ask's caller is about to give up.
 	staleAsk = 200 * time.Millisecond
+	// deadAsk is the age at which it surely has, though its clock be slow. Tokens
+	// admitted to it would be lost.
+	deadAsk = 290 * time.Millisecond
 	// minBlock is how long a hiccup makes an agent hold back its asks.
 	minBlock = 50 * time.Millisecond
 	// Once asks have gone stale, a report older than lateAsk loses one ask. That
@@ -48,7 +51,7 @@ type governor struct {
 	wentStale  atomic.Bool
 
 	// routine is set while few reports carry asks. Shedding those would free
-	// nothing, so they are answered however late.
+	// nothing, so they are answered while anybody may be waiting.
 	routine atomic.Bool
 
 	reports, asks, shed atomic.Int64
@@ -104,7 +107,8 @@ func (g *governor) admit(link *allocator.Link, report *allocator.Report, now tim
 	g.asks.Add(int64(len(report.Asks)))
 	block, age := g.block(), now-report.Clock
 	stale, late := age > staleAsk, age > lateAsk && block > minBlock
-	if !busy || !stale && !late || g.routine.Load() {
+	overloaded := busy && !g.routine.Load()
+	if age <= deadAsk && (!overloaded || !stale && !late) {
 		return
 	}
 	// Those that are prepared to queue are still wanted.
@@ -119,9 +123,14 @@ func (g *governor) admit(link *allocator.Link, report *allocator.Report, now tim
 		kept = max(kept, len(asks)-1)
 	}
 	report.Asks = asks[:kept]
-	if shed := asks[kept:]; len(shed) > 0 {
+	shed := asks[kept:]
+	g.shed.Add(int64(len(shed)))
+	switch {
+	case len(shed) == 0:
+	case overloaded:
 		link.Shed(shed, block-rand.N(block/2)) // so that they do not all return together
 		g.wentStale.CompareAndSwap(false, stale)
-		g.shed.Add(int64(len(shed)))
+	default:
+		link.Shed(shed, 0)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/host"
 )
 
 func TestTheIntervalFollowsAgentsAndTheWaitForATurn(t *testing.T) {
@@ -36,7 +37,7 @@ func TestOnlyABusyLeaderShedsAndOnlyStaleImpatientAsks(t *testing.T) {
 		busy bool
 		age  time.Duration
 		shed bool
-	}{{false, time.Second, false}, {true, staleAsk / 2, false}, {true, time.Second, true}} {
+	}{{false, deadAsk, false}, {true, staleAsk / 2, false}, {true, time.Second, true}} {
 		link, err := allocator.New(now, time.Now(), allocator.Config{Term: 1}).Join(now, allocator.Hello{ID: 1}, func() {})
 		require.NoError(t, err)
 		report := allocator.Report{Clock: now - c.age, Usages: make([]allocator.Usage, 1), Asks: []allocator.Ask{{ID: 1}, {ID: 2, Patience: time.Hour}}}
@@ -78,11 +79,24 @@ func TestFewAsksAmongManyReportsAreNotShed(t *testing.T) {
 	}
 	g.measure(1)
 
-	stale := allocator.Report{Asks: make([]allocator.Ask, 3)}
+	stale := allocator.Report{Clock: now - deadAsk, Asks: make([]allocator.Ask, 3)}
 	g.admit(link, &stale, now, true)
 	require.Len(t, stale.Asks, 3)
 
 	g.measure(1)
 	g.admit(link, &stale, now, true)
 	require.Empty(t, stale.Asks, "asks have become most of the work")
+}
+
+func TestNoTokenGoesToACallerWhoHasGivenUp(t *testing.T) {
+	const now = time.Minute
+	require.Greater(t, allocator.AtLeast(deadAsk), host.AskTimeout)
+	link, err := allocator.New(now, time.Now(), allocator.Config{Term: 1}).Join(now, allocator.Hello{ID: 1}, func() {})
+	require.NoError(t, err)
+	report := allocator.Report{Clock: now - deadAsk - 1, Asks: []allocator.Ask{{ID: 1}, {ID: 2, Patience: time.Hour}}}
+	newGovernor().admit(link, &report, now, false)
+
+	update, _ := link.Drain(now)
+	require.Equal(t, []allocator.Ask{{ID: 2, Patience: time.Hour}}, report.Asks)
+	require.Equal(t, []allocator.Answer{{ID: 1, Verdict: allocator.Undecided}}, update.Answers, "an idle leader holds nobody back")
 }
