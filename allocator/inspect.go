@@ -76,8 +76,14 @@ func (m *Member) status() AgentStatus {
 // Recovering reports whether the leader still waits for agents.
 func (l *Ledger) Recovering() bool { return l.recovering.Load() }
 
-// Agents returns the number of agents whose leases have not ended.
-func (l *Ledger) Agents() int { return len(l.members.All()) }
+// Agents returns the size of the fleet: the agents whose leases have not ended
+// or, for a new leader, the roster if that is longer.
+func (l *Ledger) Agents() int {
+	if l.recovering.Load() {
+		return max(len(l.members.All()), l.recovery.expected)
+	}
+	return len(l.members.All())
+}
 
 // RuleStatus is a rule's totals and its number of live keys.
 type RuleStatus struct {

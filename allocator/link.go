@@ -219,7 +219,7 @@ func (l *Link) Finish(report *Report, receipt Receipt) {
 	defer m.turn.Unlock()
 	m.applied.Store(max(m.applied.Load(), report.Seq))
 	if report.Complete && !report.Replay {
-		m.heard.Store(int64(report.Clock))
+		m.heard.Store(int64(report.Clock - min(max(report.Lag, 0), Lease)))
 	}
 	l.post(func(next *Update) {
 		next.Interval, next.Durable = receipt.Interval, m.durable.Load()

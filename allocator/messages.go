@@ -68,8 +68,9 @@ type Report struct {
 	Replay bool
 	// Opened ends the opening.
 	Opened bool
-	// Complete says that no key has usage left to report.
+	// Complete says that no key has usage left to report from longer ago than Lag.
 	Complete bool
+	Lag      time.Duration
 	// Closing ends the agent's membership.
 	Closing bool
 

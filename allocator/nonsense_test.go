@@ -49,7 +49,7 @@ func drawNonsense(t *rapid.T, keys *rapid.Generator[allocator.Key]) *allocator.R
 	n := func() int64 { return numbers.Draw(t, "n") }
 	d := func() time.Duration { return time.Duration(n()) }
 	flag := func() bool { return rapid.Bool().Draw(t, "flag") }
-	report := &allocator.Report{Term: n() % 3, Sent: d(), Clock: d(), Grants: uint64(n()), Replay: flag(), Opened: flag(), Complete: flag()}
+	report := &allocator.Report{Term: n() % 3, Sent: d(), Clock: d(), Grants: uint64(n()), Replay: flag(), Opened: flag(), Complete: flag(), Lag: d()}
 	switch key := keys.Draw(t, "key"); rapid.IntRange(0, 3).Draw(t, "kind") {
 	case 0:
 		report.Asks = []allocator.Ask{{ID: uint64(n()), Patience: d(), Parts: []allocator.Part{{Key: key, Cost: n()}}}}

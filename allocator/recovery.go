@@ -18,6 +18,7 @@ type recovery struct {
 	// deadline is when the last leader's leases must have ended.
 	deadline time.Duration
 	missing  map[AgentID]bool
+	expected int
 }
 
 // inherited is the newest state of a key from before this term. The account's
@@ -35,7 +36,7 @@ func (l *Ledger) beginRecovery(now time.Duration, config Config) {
 	r := &l.recovery
 	r.holdUntil, r.renewFrom = now+maxHold, now+atMost(config.Overlap)
 	r.deadline = r.renewFrom + atMost(Lease)
-	r.missing = map[AgentID]bool{}
+	r.missing, r.expected = map[AgentID]bool{}, len(config.Roster)
 	for _, id := range config.Roster {
 		r.missing[id] = true
 	}

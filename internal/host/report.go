@@ -184,7 +184,7 @@ func (b *builder) addUsages() {
 	urgent := takeFrom(&c.agenda, &c.agenda.urgent, room)
 	b.addEach(urgent, listedUrgent)
 	if s.visited && len(urgent) < room {
-		s.visited, b.report.Complete, b.report.Clock = false, true, s.visitedClock
+		s.visited, b.report.Complete, b.report.Lag = false, true, b.report.Clock-s.visitedClock
 	}
 	for c.unackedItems < bulkWindow && b.room > 0 && c.flushing() {
 		b.addEach(takeFront(&c.flush, b.room), listedBulk)

@@ -31,6 +31,7 @@ func (e *encoder) report(field protowire.Number, report *allocator.Report) {
 	for i := range report.Cancels {
 		e.cancel(13, &report.Cancels[i])
 	}
+	e.duration(14, report.Lag)
 	e.end(start)
 }
 
@@ -71,6 +72,8 @@ func (d *decoder) report(data []byte, report *allocator.Report) {
 		case 13:
 			d.item()
 			report.Cancels = append(report.Cancels, d.cancel(c.bytes))
+		case 14:
+			report.Lag = c.duration()
 		}
 	}
 }

@@ -413,6 +413,7 @@ type Report struct {
 	Usages        []*Usage               `protobuf:"bytes,11,rep,name=usages,proto3" json:"usages,omitempty"`
 	Asks          []*Ask                 `protobuf:"bytes,12,rep,name=asks,proto3" json:"asks,omitempty"`
 	Cancels       []*Cancel              `protobuf:"bytes,13,rep,name=cancels,proto3" json:"cancels,omitempty"`
+	Lag           int64                  `protobuf:"zigzag64,14,opt,name=lag,proto3" json:"lag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -536,6 +537,13 @@ func (x *Report) GetCancels() []*Cancel {
 		return x.Cancels
 	}
 	return nil
+}
+
+func (x *Report) GetLag() int64 {
+	if x != nil {
+		return x.Lag
+	}
+	return 0
 }
 
 type Key struct {
@@ -1647,7 +1655,7 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12!\n" +
 	"\frules_digest\x18\x03 \x01(\x04R\vrulesDigest\x12\x16\n" +
-	"\x06failed\x18\x04 \x01(\fR\x06failed\"\xfe\x02\n" +
+	"\x06failed\x18\x04 \x01(\fR\x06failed\"\x90\x03\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x12R\x04term\x12\x12\n" +
@@ -1662,7 +1670,8 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	" \x03(\v2\x11.ration.v1.RecordR\arecords\x12(\n" +
 	"\x06usages\x18\v \x03(\v2\x10.ration.v1.UsageR\x06usages\x12\"\n" +
 	"\x04asks\x18\f \x03(\v2\x0e.ration.v1.AskR\x04asks\x12+\n" +
-	"\acancels\x18\r \x03(\v2\x11.ration.v1.CancelR\acancels\"-\n" +
+	"\acancels\x18\r \x03(\v2\x11.ration.v1.CancelR\acancels\x12\x10\n" +
+	"\x03lag\x18\x0e \x01(\x12R\x03lag\"-\n" +
 	"\x03Key\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\fR\x04rule\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"-\n" +
