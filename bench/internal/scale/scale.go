@@ -35,18 +35,18 @@ type site struct {
 	*rig.Rig
 	etcd, leader *rig.Server
 	rules        string
+	loadCore     string
 	options      rig.Options
 }
 
 // open starts a leader on one core, or on both, and has work use it.
 func (s *Settings) open(ctx context.Context, rulesYAML string, cores int, work func(*site) error) (err error) {
-	if err := rig.Self().Confine(fmt.Sprint(s.LoadCore)); err != nil {
+	if err := confine(fmt.Sprint(s.LoadCore), 1); err != nil {
 		return err
 	}
-	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(400) // The one core is better spent on load.
 	defer debug.FreeOSMemory()
-	at := &site{rules: rulesYAML}
+	at := &site{rules: rulesYAML, loadCore: fmt.Sprint(s.LoadCore)}
 	if at.Rig, err = rig.New(s.Flags); err != nil {
 		return err
 	}
@@ -67,6 +67,12 @@ func (s *Settings) open(ctx context.Context, rulesYAML string, cores int, work f
 		return err
 	}
 	return work(at)
+}
+
+// confine moves this process to a list of count cores.
+func confine(cores string, count int) error {
+	runtime.GOMAXPROCS(count)
+	return rig.Self().Confine(cores)
 }
 
 func (s *site) replica(ctx context.Context) (*rig.Server, error) {

@@ -261,6 +261,11 @@ func (f *fleet) failOver(ctx context.Context, standby *rig.Server, shared *flow)
 // kill ends the leader, and returns how long it takes until every agent is
 // connected again and a rule that never guesses admits a call.
 func (s *site) kill(ctx context.Context, standby *rig.Server, agents []*agent.Agent) (took time.Duration, err error) {
+	// Thousands of reconnections are more than one core of agents can play in
+	// time. Sharing the leader's core can only slow the leader.
+	if err := confine(s.options.Cores+","+s.loadCore, 2); err != nil {
+		return 0, err
+	}
 	began := time.Now()
 	s.leader.Stop(syscall.SIGKILL)
 	s.leader = standby
