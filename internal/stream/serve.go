@@ -27,8 +27,8 @@ type session struct {
 	clock  Clock
 	link   *allocator.Link
 
-	// owed counts the reasons to flush. Whoever raises it from zero sends until it
-	// is zero again, so a report's reader answers it without waking anybody.
+	// owed counts the reasons to flush. Whoever raises it from zero sees that it
+	// gets back there, so a report's reader answers it without waking anybody.
 	owed    atomic.Int64
 	drained chan struct{}
 	failed  chan error
@@ -111,7 +111,7 @@ func (e *session) read(ctx context.Context) error {
 			return ErrStopped
 		}
 		if e.owed.Add(1) == 1 {
-			defer e.send()
+			defer e.reply()
 		}
 		e.confineReport(report)
 		return e.server.Report(now, e.link, report)
@@ -136,6 +136,16 @@ func (e *session) notify() {
 	}
 }
 
+// reply is the reader's turn to send. It leaves all but one update to another
+// goroutine, since heartbeats must be read however much there is to say.
+func (e *session) reply() {
+	owed := e.owed.Load()
+	_, err := e.sendNext()
+	if e.fail(err); e.link.Backlog() > 0 || e.owed.Add(-owed) > 0 {
+		go e.send()
+	}
+}
+
 func (e *session) send() {
 	for owed := e.owed.Load(); owed > 0; owed = e.owed.Add(-owed) {
 		e.fail(e.flush())
@@ -145,39 +155,42 @@ func (e *session) send() {
 // flush sends all that waits. Whatever gathers during one send goes in the
 // next, so batches grow with the load.
 func (e *session) flush() error {
+	for {
+		if sent, err := e.sendNext(); !sent || err != nil {
+			return err
+		}
+	}
+}
+
+func (e *session) sendNext() (sent bool, err error) {
 	select {
 	case e.sending <- struct{}{}:
 	case <-e.ctx.Done():
-		return e.ctx.Err()
+		return false, e.ctx.Err()
 	}
 	defer func() { <-e.sending }()
-	for !e.ended.Load() {
-		now, serving := e.clock()
-		if !serving {
-			return ErrStopped
-		}
-		update, ok := e.link.Drain(now)
-		if !ok {
-			return e.link.Err()
-		}
-		select {
-		case e.drained <- struct{}{}:
-		default:
-		}
-		if err := e.sendReplicas(); err != nil {
-			return err
-		}
-		if update.Rules != nil {
-			if err := e.sendRules(update.Rules); err != nil {
-				return err
-			}
-		}
-		e.confineUpdate(&update)
-		if err := e.wire.Send(&update); err != nil {
-			return err
+	now, serving := e.clock()
+	if !serving || e.ended.Load() {
+		return false, ErrStopped
+	}
+	update, ok := e.link.Drain(now)
+	if !ok {
+		return false, e.link.Err()
+	}
+	select {
+	case e.drained <- struct{}{}:
+	default:
+	}
+	if err := e.sendReplicas(); err != nil {
+		return false, err
+	}
+	if update.Rules != nil {
+		if err := e.sendRules(update.Rules); err != nil {
+			return false, err
 		}
 	}
-	return nil
+	e.confineUpdate(&update)
+	return true, e.wire.Send(&update)
 }
 
 func (e *session) sendRules(all *rules.Set) error {

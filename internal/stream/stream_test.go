@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -273,5 +275,37 @@ func TestNothingIsSpentOnceTheClockSaysNotToServe(t *testing.T) {
 		require.Equal(t, codes.Unavailable, a.ending())
 		key, _ := s.ledger.Explain(s.now(), allocator.Key{Rule: "bank.api"})
 		require.EqualValues(t, 10, key.Level)
+	})
+}
+
+func TestHeartbeatsAreReadWhileUpdatesNeverRunOut(t *testing.T) {
+	withServer(t, func(t *testing.T, s *server) {
+		a, name := s.join(1, everyRule), strings.Repeat("k", 200)
+		flood := allocator.Report{Usages: make([]allocator.Usage, allocator.MaxItems)}
+		for i := range flood.Usages {
+			flood.Usages[i].Key = allocator.Key{Rule: "shop.api", Name: name}
+		}
+		// The answers to these fill the window, so that the reader's own send blocks.
+		for range 3 {
+			synctest.Wait()
+			require.NoError(t, a.send(flood))
+		}
+		const length = 4 * time.Second
+		var beats sync.WaitGroup
+		defer beats.Wait()
+		beats.Go(func() {
+			for ; s.now() < length; time.Sleep(allocator.DefaultInterval) {
+				for range allocator.MaxItems {
+					s.ledger.Reset(s.now(), flood.Usages[0].Key)
+				}
+				assert.NoError(t, a.send(allocator.Report{Sent: s.now()}))
+			}
+		})
+		var update allocator.Update
+		for s.now() < length {
+			update = a.next(func(allocator.Update) bool { return true })
+			time.Sleep(time.Duration(len(update.Levels)) * 100 * time.Microsecond)
+		}
+		require.Greater(t, update.Echo, length/2)
 	})
 }
