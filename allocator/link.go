@@ -41,6 +41,8 @@ type Link struct {
 	// granted before that.
 	opened atomic.Bool
 	ended  atomic.Bool
+	// openedAt belongs to the goroutine that hands in reports.
+	openedAt time.Duration
 
 	mu      sync.Mutex
 	err     error

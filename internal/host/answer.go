@@ -45,7 +45,10 @@ func (c *Core) applyAnswer(now time.Duration, answer *allocator.Answer) {
 	case allocator.Refused:
 		c.refuse(now, call, refusedPart, answer)
 	default:
-		c.shedUntil.Store(int64(now + min(max(answer.Block, time.Millisecond), allocator.MaxBlock)))
+		// A queue would otherwise ask again in a tight loop.
+		if answer.Block > 0 || call.standing {
+			c.shedUntil.Store(int64(now + min(max(answer.Block, time.Millisecond), allocator.MaxBlock)))
+		}
 		c.fallBack(now, call)
 	}
 }

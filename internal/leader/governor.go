@@ -105,7 +105,7 @@ func (g *governor) measure(agents int) time.Duration {
 func (g *governor) admit(link *allocator.Link, report *allocator.Report, now time.Duration, busy bool) {
 	g.reports.Add(1)
 	g.asks.Add(int64(len(report.Asks)))
-	block, age := g.block(), now-report.Clock
+	block, age := g.block(), link.Age(now, report)
 	stale, late := age > staleAsk, age > lateAsk && block > minBlock
 	overloaded := busy && !g.routine.Load()
 	if age <= deadAsk && (!overloaded || !stale && !late) {

@@ -31,6 +31,16 @@ func TestTheIntervalFollowsAgentsAndTheWaitForATurn(t *testing.T) {
 	})
 }
 
+func openLink(t *testing.T, now time.Duration) *allocator.Link {
+	t.Helper()
+	ledger := allocator.New(now, time.Now(), allocator.Config{Term: 1})
+	link, err := ledger.Join(now, allocator.Hello{ID: 1}, func() {})
+	require.NoError(t, err)
+	ledger.RosterStored([]allocator.AgentID{1})
+	require.NoError(t, ledger.Report(now, link, &allocator.Report{Seq: 1, Opened: true}))
+	return link
+}
+
 func TestOnlyABusyLeaderShedsAndOnlyStaleImpatientAsks(t *testing.T) {
 	const now = time.Minute
 	for _, c := range []struct {
@@ -38,8 +48,7 @@ func TestOnlyABusyLeaderShedsAndOnlyStaleImpatientAsks(t *testing.T) {
 		age  time.Duration
 		shed bool
 	}{{false, deadAsk, false}, {true, staleAsk / 2, false}, {true, time.Second, true}} {
-		link, err := allocator.New(now, time.Now(), allocator.Config{Term: 1}).Join(now, allocator.Hello{ID: 1}, func() {})
-		require.NoError(t, err)
+		link := openLink(t, 0)
 		report := allocator.Report{Clock: now - c.age, Usages: make([]allocator.Usage, 1), Asks: []allocator.Ask{{ID: 1}, {ID: 2, Patience: time.Hour}}}
 		newGovernor().admit(link, &report, now, c.busy)
 
@@ -71,8 +80,7 @@ func TestAgentsHoldBackLongerWhileSheddingLasts(t *testing.T) {
 
 func TestFewAsksAmongManyReportsAreNotShed(t *testing.T) {
 	const now = time.Minute
-	link, err := allocator.New(now, time.Now(), allocator.Config{Term: 1}).Join(now, allocator.Hello{ID: 1}, func() {})
-	require.NoError(t, err)
+	link := openLink(t, 0)
 	g := newGovernor()
 	for range 10 {
 		g.admit(link, &allocator.Report{}, now, true)
@@ -91,12 +99,18 @@ func TestFewAsksAmongManyReportsAreNotShed(t *testing.T) {
 func TestNoTokenGoesToACallerWhoHasGivenUp(t *testing.T) {
 	const now = time.Minute
 	require.Greater(t, allocator.AtLeast(deadAsk), host.AskTimeout)
-	link, err := allocator.New(now, time.Now(), allocator.Config{Term: 1}).Join(now, allocator.Hello{ID: 1}, func() {})
-	require.NoError(t, err)
+	link := openLink(t, 0)
 	report := allocator.Report{Clock: now - deadAsk - 1, Asks: []allocator.Ask{{ID: 1}, {ID: 2, Patience: time.Hour}}}
 	newGovernor().admit(link, &report, now, false)
 
 	update, _ := link.Drain(now)
 	require.Equal(t, []allocator.Ask{{ID: 2, Patience: time.Hour}}, report.Asks)
 	require.Equal(t, []allocator.Answer{{ID: 1, Verdict: allocator.Undecided}}, update.Answers, "an idle leader holds nobody back")
+}
+
+func TestTheFirstAsksAreNotBlamedForTheTimeThatTheRulesTook(t *testing.T) {
+	const now = time.Minute
+	report := allocator.Report{Clock: now - 3*time.Second, Asks: make([]allocator.Ask, 1)}
+	newGovernor().admit(openLink(t, now), &report, now, true)
+	require.Len(t, report.Asks, 1)
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/allocator"
 )
@@ -30,7 +29,6 @@ func overload(t *testing.T, agents int, times float64) (useful, fairness float64
 	synctest.Test(t, func(t *testing.T) {
 		g, began := &governor{turns: make(chan struct{}, 1)}, time.Now()
 		now := func() time.Duration { return time.Since(began) }
-		ledger := allocator.New(0, began, allocator.Config{Term: 1})
 		var running sync.WaitGroup
 		running.Go(func() {
 			for now() < warmUp+span {
@@ -38,8 +36,7 @@ func overload(t *testing.T, agents int, times float64) (useful, fairness float64
 			}
 		})
 		for i := range agents {
-			link, err := ledger.Join(0, allocator.Hello{ID: allocator.AgentID(i + 1)}, func() {})
-			require.NoError(t, err)
+			link := openLink(t, 0)
 			sent := make(chan time.Duration, 100)
 			var heldUntil atomic.Int64
 			running.Go(func() {
