@@ -72,8 +72,8 @@ func (l *Limiter) allow(ctx context.Context, key string, n int64, d *Decision) (
 	found := t.Find(key)
 	d.Rule = l.rule
 	remaining, ok := found.TakeOwn(n)
-	if !ok && (n == 0 || found.Spread()) {
-		remaining, ok = found.Take(n)
+	if !ok && found.Stocked() {
+		remaining, ok = found.Retake(n)
 	}
 	if ok {
 		d.Allowed, d.Remaining = true, remaining

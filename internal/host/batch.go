@@ -116,12 +116,23 @@ func (f Found) TakeOwn(cost int64) (remaining int64, ok bool) {
 	return f.entry.beyond.Load() + left, left >= 0 && old < lastCall-oneCall && f.entry.own.CompareAndSwap(old, old+oneCall-uint64(cost))
 }
 
-// Spread reports whether the key's batch is in lanes, which TakeOwn does not look at.
-func (f Found) Spread() bool { return f.entry != nil && f.entry.own.Load() == spread }
+// Stocked reports whether Take may succeed where TakeOwn has not: the batch is
+// in lanes, or has the tokens after all.
+func (f Found) Stocked() bool {
+	return f.entry != nil && (f.entry.own.Load() == spread || f.entry.own.Load()&tokenMask > 0)
+}
 
 // Take admits a call from a busy key's batch, if it can. It returns what then
 // remains, and false if the call needs Decide. A cost of zero only looks.
 func (f Found) Take(cost int64) (remaining int64, ok bool) { return f.entry.take(nil, cost) }
+
+// Retake is Take after TakeOwn has failed, most likely by colliding with another caller.
+func (f Found) Retake(cost int64) (remaining int64, ok bool) {
+	if remaining, ok = f.Take(cost); ok && cost > 0 && f.entry.own.Load() != spread {
+		f.entry.batch().collisions.Add(1)
+	}
+	return remaining, ok
+}
 
 // take spends from a word, which is the caller's if it is nil.
 func (e *entry) take(word *atomic.Uint64, cost int64) (remaining int64, ok bool) {
