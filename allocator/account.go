@@ -48,6 +48,7 @@ type shared struct {
 	refusedAt, scannedAt time.Duration
 	inUse                int64 // permits
 	latency              latencyControl
+	waste                waste
 }
 
 // extra is what few keys need.
@@ -76,6 +77,9 @@ func (a *account) more() *extra {
 func (a *account) key() Key { return Key{a.table.rule.Load().Name, strings.Clone(a.Name())} }
 
 func (a *account) advance(at moment) {
+	if p := a.shared; p != nil && a.limit.Kind == rules.Bucket {
+		p.waste.add(Add(a.pool.at, a.pool.Until(a.limit.Burst, a.limit.Rate)), at.now)
+	}
 	a.pool.advance(at, a.limit)
 	if a.pool.Level >= a.limit.Burst {
 		a.fullAt = a.pool.at
@@ -107,6 +111,7 @@ func (a *account) share(now time.Duration) *shared {
 
 // fitPartition gives the partition the account's limit.
 func (a *account) fitPartition() {
+	a.shared.waste = nil
 	p := &a.shared.Partition
 	p.Limit, p.Permits = Share{Cap: a.limit.Burst}, a.limit.Kind == rules.Concurrency
 	switch {
@@ -154,7 +159,7 @@ func (a *account) reconcile(now time.Duration, learning bool) {
 			p.Reserve.Level = sure
 		}
 	case learning:
-		p.Reserve = NewBucket(now, max(sure, min(a.pool.Level, 0)))
+		p.Reserve, p.waste = NewBucket(now, max(sure, min(a.pool.Level, 0))), nil
 	default:
 		p.Reserve.raise(sure)
 	}
@@ -172,8 +177,9 @@ func (a *account) charge(tokens int64) {
 }
 
 // countSpent charges the pool for tokens that a share had paid for. A bucket is
-// charged later than they were spent, so it may seem to fall below the reserve,
-// which is known to be there, once the leader has learnt what is held.
+// charged later than they were spent, so what its waste does not cover may seem
+// to take it below the reserve, which is known to be there, once the leader has
+// learnt what is held.
 func (a *account) countSpent(tokens int64, spends []Spend, learning bool) {
 	if a.limit.Kind == rules.Strict {
 		for _, spend := range spends {
@@ -189,6 +195,9 @@ func (a *account) countSpent(tokens int64, spends []Spend, learning bool) {
 	var floor int64
 	if a.shared != nil && !learning {
 		floor = a.shared.Reserve.Level
+		for _, spend := range spends {
+			tokens -= a.shared.waste.absorb(a.pool.at-min(spend.Age, Lease), min(spend.Tokens, tokens), a.limit.Rate)
+		}
 	}
 	if a.limit.Kind == rules.Bucket && tokens > max(a.pool.Level-floor, 0) {
 		a.pool.lower(floor)

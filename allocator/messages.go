@@ -86,7 +86,7 @@ type Usage struct {
 
 	// Spent came out of the agent's share. Permits are counted only to be shown.
 	Spent int64
-	// Spends says when, for a strict limit. What it leaves out counts as spent now.
+	// Spends says when, for a bucket or a strict limit. What it leaves out counts as spent now.
 	Spends []Spend
 	// Overdraft was admitted without tokens, optimistically or in an outage,
 	// during the last Span.

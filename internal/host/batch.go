@@ -250,7 +250,7 @@ func (e *entry) drum(now time.Duration) bool {
 // issueBatch follows a local admission of a busy key.
 func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) {
 	limit := e.policy.limit
-	var level int64
+	var size int64
 	switch {
 	case e.paused(now):
 		return
@@ -260,11 +260,11 @@ func (c *Core) issueBatch(now time.Duration, e *entry, cost int64, from source) 
 	case limit.Kind != rules.Bucket || cost == 0:
 		return
 	case from == fromShare && c.leased(now+2*c.every()):
-		level = e.holding().Reserve.Level
+		size = e.holding().largestBatch(limit)
 	case from == fromView && e.drum(now):
-		level = e.view.Level
+		size = e.view.Level / 2
 	}
-	size := min(limit.Burst/burstDivisor, level/2)
+	size = min(size, limit.Burst/burstDivisor)
 	if size < 2*cost || cost > tokenMask/2 {
 		return
 	}
@@ -351,6 +351,8 @@ func (c *Core) settleBatch(now time.Duration, e *entry, b *batch) {
 		counts.admitted.Add(calls)
 		d.meter.count(now, calls, spent)
 		e.flags |= touched
-		c.count(now, e, spent, b.from)
+		if c.count(now, e, spent, b.from); b.from == fromShare {
+			c.noteSpend(now, e, spent)
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
@@ -28,38 +27,11 @@ type holding struct {
 	peakAt         time.Duration
 	idleIssued     int64 // the permits that the batch began with
 
-	// spends says when a strict limit's unreported tokens were spent.
-	spends []spend
+	spends spends
 
 	// told is the share and demand that the leader last heard.
 	told       allocator.Share
 	toldDemand int64
-}
-
-type spend struct {
-	at     time.Duration
-	tokens int64
-}
-
-// spendSlots is the parts of a strict limit's period that a report tells apart.
-const spendSlots = 300
-
-// noteSpend records when tokens were spent. Those that are merged count as
-// spent with the later ones, which is safe.
-func (h *holding) noteSpend(at time.Duration, tokens int64, limit *rules.Limit) {
-	if limit.Kind != rules.Strict {
-		return
-	}
-	width := time.Duration(min(limit.Rate.Micros/spendSlots, 1e6)+1) * time.Microsecond
-	i := slices.IndexFunc(h.spends, func(s spend) bool { return s.at/width == at/width })
-	if i < 0 && len(h.spends) < allocator.MaxSpends {
-		h.spends = append(h.spends, spend{at, tokens})
-		return
-	}
-	if i < 0 {
-		i = len(h.spends) - 1
-	}
-	h.spends[i] = spend{max(h.spends[i].at, at), h.spends[i].tokens + tokens}
 }
 
 func (c *Core) hold(now time.Duration, e *entry) *holding {
@@ -232,10 +204,7 @@ func (c *Core) usage(now time.Duration, e *entry) allocator.Usage {
 		} else if c.closing.Load() {
 			usage.Held = h.Lent() // The program is done with its own permits.
 		}
-		for _, s := range h.spends {
-			usage.Spends = append(usage.Spends, allocator.Spend{Age: allocator.AtLeast(max(now-s.at, 0)), Tokens: s.tokens})
-		}
-		h.spends = h.spends[:0]
+		usage.Spends = h.spends.take(now, e.policy.limit)
 		h.told, h.toldDemand, h.returned = usage.Held, usage.Demand, 0
 	}
 	return usage

@@ -151,7 +151,7 @@ func (r *Relay) noteUsage(now time.Duration, e *entry, link *allocator.Link, rep
 		if report.Term == r.term {
 			r.count(now, e, spent)
 			for _, s := range usage.Spends {
-				h.noteSpend(now-min(s.Age, allocator.MaxPause), min(s.Tokens, spent), e.policy.limit)
+				c.noteSpend(now-min(s.Age, allocator.MaxPause), e, min(s.Tokens, spent))
 			}
 		}
 		if h.Lent() != lent || h.Stirred() {

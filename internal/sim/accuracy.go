@@ -53,15 +53,17 @@ func Rows() []Row {
 }
 
 // ShortOverloads returns the loads under which Ration is least accurate: each
-// overload ends while tokens lie in the shares of hosts that did not need them.
-// They are reported, and held only to the envelope.
+// begins on a full bucket and ends too soon to make up for that.
 func ShortOverloads() []Row {
-	pulses := func(perSecond float64, length time.Duration) Load {
-		return Load{Hosts: 8, Duration: 40 * time.Second, PerSecond: perSecond, Hot: 0.9, PulseEvery: 5 * time.Second, PulseFor: length}
+	const usual = "limit: 1000/s"
+	pulses := func(perSecond float64, length time.Duration, hot, lull float64) Load {
+		return Load{Hosts: 8, Duration: 40 * time.Second, PerSecond: perSecond, Hot: hot, PulseEvery: 5 * time.Second, PulseFor: length, Lull: lull}
 	}
 	return []Row{
-		{Name: "20× for 100 ms every 5 s, 90% on one host", Limit: "limit: 1000/s", Load: pulses(20_000, 100*time.Millisecond)},
-		{Name: "2× for 1.5 s every 5 s, 90% on one host", Limit: "limit: 1000/s", Load: pulses(2000, 1500*time.Millisecond)},
+		{"20× for 100 ms every 5 s, 90% on one host", usual, pulses(20_000, 100*time.Millisecond, 0.9, 0), 0.99, 0, false},
+		{"2× for 1.5 s every 5 s, 90% on one host", usual, pulses(2000, 1500*time.Millisecond, 0.9, 0), 0.99, 0, false},
+		{"100/s, 3× for 0.7 s every 5 s", "limit: 100/s", pulses(300, 700*time.Millisecond, 0, 0), 0.99, 0, false},
+		{"2× for 1.5 s every 5 s, 0.3× between", usual, pulses(2000, 1500*time.Millisecond, 0, 0.15), 0.99, 0, false},
 	}
 }
 

@@ -21,6 +21,8 @@ type Load struct {
 	MoveEvery time.Duration
 	// PulseEvery, if set, confines calls to the first PulseFor of each such period.
 	PulseEvery, PulseFor time.Duration
+	// Lull is the part of the rate, from 0 to 1, that goes on between pulses.
+	Lull float64
 	// AtOnce calls arrive at the very start on the hot host, or on each if none is.
 	AtOnce int
 	// Key is the one key called, unless Keys is above 1: then it is the prefix
@@ -65,7 +67,8 @@ func (l Load) Arrivals(seed uint64) iter.Seq[Arrival] {
 			if at >= l.Duration {
 				return
 			}
-			if (l.PulseEvery == 0 || at%l.PulseEvery < l.PulseFor) && !arrive(at, l.host(random, at)) {
+			due := l.PulseEvery == 0 || at%l.PulseEvery < l.PulseFor || l.Lull > 0 && random.Float64() < l.Lull
+			if due && !arrive(at, l.host(random, at)) {
 				return
 			}
 		}

@@ -22,7 +22,7 @@ func run(t *testing.T, row sim.Row, processes int) sim.Result {
 }
 
 func TestAccuracyTable(t *testing.T) {
-	for _, row := range sim.Rows() {
+	for _, row := range append(sim.Rows(), sim.ShortOverloads()...) {
 		t.Run(row.Name, func(t *testing.T) {
 			t.Parallel()
 			result := run(t, row, 0)
