@@ -263,6 +263,9 @@ func (a *account) excuse(now time.Duration, tokens int64, span time.Duration) in
 	if excused <= 0 {
 		return 0
 	}
+	if a.shared != nil {
+		a.shared.waste.absorb(from, excused, a.limit.Rate) // That refill pays for nothing else.
+	}
 	e := a.more()
 	if from-e.excusedTo > Lease {
 		e.excused = 0 // That was another outage.

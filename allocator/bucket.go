@@ -47,6 +47,9 @@ func (b *Bucket) Until(level int64, rate rules.Rate) time.Duration {
 	return micros(Add(wait, min(rest, 1)))
 }
 
+// At returns the latest time that the bucket has been advanced to.
+func (b *Bucket) At() time.Duration { return b.at }
+
 // Ceiling is the level rounded up.
 func (b *Bucket) Ceiling() int64 { return b.Level + min(b.part, 1) }
 

@@ -85,7 +85,7 @@ func Start(config Config, transport Transport) *Driver {
 		Gate: gather.New(), due: make(chan struct{}, 1),
 		ready: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	d.Core = host.New(d.Now(), host.Config{MaxKeys: config.MaxKeys, OnReport: d.Gate.Want, OnDue: Signal(d.due)})
+	d.Core = host.New(d.Now(), host.Config{MaxKeys: config.MaxKeys, Now: d.Now, OnReport: d.Gate.Want, OnDue: Signal(d.due)})
 	if config.OnStart != nil {
 		config.OnStart(d)
 	}

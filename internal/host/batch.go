@@ -340,6 +340,8 @@ func (c *Core) settleBatch(now time.Duration, e *entry, b *batch) {
 	}
 	spent := b.issued - left
 	if h := d.held; b.from == fromShare {
+		now = max(now, c.now())
+		h.Advance(now)
 		h.Pinned -= b.issued
 		h.Credit(left)
 	} else {

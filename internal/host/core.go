@@ -1,6 +1,6 @@
 // Package host is an agent's side of the protocol: it decides from shares, asks
 // on a miss, reports usage and applies outage policies. Like the allocator it
-// is pure: time comes in as an argument and it starts no goroutine. Every
+// is pure: it has no clock of its own and starts no goroutine. Every
 // method may be called from any goroutine.
 //
 // Its driver must:
@@ -52,6 +52,9 @@ const (
 type Config struct {
 	// MaxKeys, if set, lowers each rule's cap on live keys.
 	MaxKeys int
+	// Now reads the driver's clock. Only settling a batch needs it: calls spend
+	// from one without a lock, so perhaps later than the time that a method was given.
+	Now func() time.Duration
 	// OnReport and OnDue are called under locks and must not block.
 	OnReport, OnDue func()
 }
@@ -59,6 +62,7 @@ type Config struct {
 // Core is one agent.
 type Core struct {
 	maxKeys int
+	now     func() time.Duration
 
 	book       atomic.Pointer[rulebook]
 	seats      atomic.Pointer[[]allocator.Seat]
@@ -86,7 +90,7 @@ type Core struct {
 
 // New returns the core of an agent that starts at now.
 func New(now time.Duration, config Config) *Core {
-	c := &Core{maxKeys: config.MaxKeys}
+	c := &Core{maxKeys: config.MaxKeys, now: config.Now}
 	c.agenda.onReport, c.agenda.onDue = config.OnReport, config.OnDue
 	c.interval.Store(int64(allocator.DefaultInterval))
 	c.agenda.due.Store(int64(now))

@@ -107,7 +107,7 @@ func (c *Core) take(now time.Duration, e *entry, cost int64, from source) {
 		return
 	case from == fromShare:
 		e.holding().Reserve.Level -= cost
-		c.noteSpend(now, e, cost)
+		c.noteSpend(max(now, e.holding().Reserve.At()), e, cost)
 	case e.is(loose):
 		// Nothing is kept for these keys, so that a flood of them takes no memory.
 		e.policy.table.withHashed(now, e, func(stand *entry) { c.fallbackOf(now, stand).bucket.Level -= cost })

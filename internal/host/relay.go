@@ -151,7 +151,10 @@ func (r *Relay) noteUsage(now time.Duration, e *entry, link *allocator.Link, rep
 		if report.Term == r.term {
 			r.count(now, e, spent)
 			for _, s := range usage.Spends {
-				c.noteSpend(now-min(s.Age, allocator.MaxPause), e, min(s.Tokens, spent))
+				if part := min(s.Tokens, spent); part > 0 {
+					c.noteSpend(now-min(s.Age, allocator.MaxPause), e, part)
+					spent -= part
+				}
 			}
 		}
 		if h.Lent() != lent || h.Stirred() {

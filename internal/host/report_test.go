@@ -11,16 +11,25 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// A leader sheds asks by their report's clock.
-func TestAnAskIsNotDatedBackToTheLastVisit(t *testing.T) {
-	const start, askedAt = time.Second, 1900 * time.Millisecond
-	set, err := rules.Parse([]byte("rules: [{name: api, limit: 10/s}]"))
+const start = time.Second
+
+// opened returns a core that has sent its opening. Its own clock reads clock.
+func opened(t *testing.T, limit string, clock *time.Duration) *host.Core {
+	t.Helper()
+	set, err := rules.Parse([]byte("rules: [{name: api, limit: " + limit + "}]"))
 	require.NoError(t, err)
-	core := host.New(start, host.Config{OnReport: func() {}, OnDue: func() {}})
+	core := host.New(start, host.Config{Now: func() time.Duration { return *clock }, OnReport: func() {}, OnDue: func() {}})
 	update := allocator.Update{Term: 1, Clock: start, Interval: time.Second, Rules: set, Seats: []allocator.Seat{{Count: 1}}}
 	require.NoError(t, core.Apply(start, &update))
 	opening, _ := core.NextReport(start)
 	require.True(t, opening.Opened)
+	return core
+}
+
+// A leader sheds asks by their report's clock.
+func TestAnAskIsNotDatedBackToTheLastVisit(t *testing.T) {
+	askedAt := start + 900*time.Millisecond
+	core := opened(t, "10/s", &askedAt)
 	core.Tick(start)
 
 	_, call, err := core.Decide(askedAt, &host.Request{Table: core.Table("api"), Cost: 1})
@@ -32,4 +41,20 @@ func TestAnAskIsNotDatedBackToTheLastVisit(t *testing.T) {
 	require.True(t, report.Complete)
 	require.Equal(t, start+allocator.AtLeast(askedAt-start), report.Clock)
 	require.Equal(t, start, report.Clock-report.Lag)
+}
+
+func TestAStaleReadingOfTheClockDoesNotBackdateABatch(t *testing.T) {
+	now := start + 50*time.Millisecond
+	core := opened(t, "100000/s", &now)
+	grant := allocator.Grant{Key: allocator.Key{Rule: "api"}, Share: allocator.Share{Cap: 10_000}, Tokens: 10_000}
+	require.NoError(t, core.Apply(start, &allocator.Update{Term: 1, Interval: time.Second, Echo: start, Lease: allocator.Lease, Grants: []allocator.Grant{grant}}))
+	request := host.Request{Table: core.Table("api"), Cost: 1}
+	_, _, err := core.Decide(start, &request)
+	require.NoError(t, err)
+	_, ok := request.Table.Find("").Take(100)
+	require.True(t, ok)
+
+	core.Tick(start + time.Millisecond)
+	report, _ := core.NextReport(now)
+	require.Equal(t, []allocator.Spend{{Tokens: 101}}, report.Usages[0].Spends)
 }

@@ -52,7 +52,7 @@ func (c *Core) noteSpend(at time.Duration, e *entry, tokens int64) {
 	if slot < 0 {
 		slot = last
 	}
-	(*s)[slot] = spend{max((*s)[slot].at, at), (*s)[slot].tokens + tokens}
+	(*s)[slot] = spend{max((*s)[slot].at, at), min((*s)[slot].tokens+tokens, allocator.MaxCount)}
 }
 
 func (s spend) trivial(limit *rules.Limit) bool {

@@ -45,7 +45,7 @@ func (w *world) startAgent(daemon func() *agent) *agent {
 	if a.path.roundTrip = w.roundTrip; daemon != nil {
 		a.path.roundTrip = loopback
 	}
-	a.core = host.New(a.clock(), host.Config{OnReport: func() { a.wantsReport = true }, OnDue: func() {}})
+	a.core = host.New(a.clock(), host.Config{Now: a.clock, OnReport: func() { a.wantsReport = true }, OnDue: func() {}})
 	a.process.settle = a.settle
 	a.onUpdate, a.onReport, a.onApplied = func(*allocator.Update) {}, func(*allocator.Report) {}, func() {}
 	a.after(w.between(0, allocator.DefaultInterval), a.connect)
