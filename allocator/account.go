@@ -63,7 +63,9 @@ type extra struct {
 	excusedTo time.Duration
 	keepUntil time.Duration
 	hidden    hidden
-	override  string
+	// former is the key as an earlier leader left it, if its burst has since been lowered.
+	former   struct{ burst, spent int64 }
+	override string
 }
 
 func (a *account) more() *extra {

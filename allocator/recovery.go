@@ -186,6 +186,11 @@ func (l *Ledger) merge(at moment, a *account, record *Record, fromAgent bool) {
 	if a.extra != nil {
 		a.extra.hidden.add(at.now, counted, a.limit.Burst)
 	}
+	if learning && a.limit.Kind == rules.Bucket && state.Burst > a.limit.Burst {
+		e := a.more()
+		e.former.burst, e.former.spent = state.Burst, state.Burst-state.Level
+		a.hideCounted(at.now)
+	}
 	if a.pool.Level < a.limit.Burst {
 		a.fullAt = at.now - Forever/2
 	}
@@ -207,7 +212,22 @@ func (l *Ledger) inheritSpent(at moment, a *account, usage *Usage, recovering bo
 	case recovering:
 		a.excuse(at.now, usage.Spent, usage.Span)
 		a.countSpent(usage.Spent, usage.Spends, true)
+		a.hideCounted(at.now)
 	case Slow(a.limit): // assumeSpent has allowed for a fast key.
 		a.overdraw(at.now, usage.Spent, usage.Span)
+	}
+}
+
+// hideCounted allows for shares of a former, larger burst that were spent while
+// nobody led. They may have kept that bucket from refilling, which the lowered
+// one has no room to show.
+func (a *account) hideCounted(now time.Duration) {
+	e := a.extra
+	if e == nil || a.counted == 0 || e.former.burst <= a.limit.Burst || a.limit.Kind != rules.Bucket {
+		return
+	}
+	if spent := min(Add(e.former.spent, a.counted), e.former.burst); spent > max(e.hidden.at(now), a.limit.Burst) {
+		var empty Bucket
+		e.hidden = hidden{spent, spent, now, now + min(empty.Until(spent, a.limit.Rate), maxHidden), true}
 	}
 }

@@ -20,9 +20,11 @@ const (
 // loses nothing to the delay.
 type waste []period
 
+// period has a Bucket's resolution.
 type period struct{ from, to time.Duration }
 
 func (w *waste) add(from, to time.Duration) {
+	from, to = from.Truncate(time.Microsecond), to.Truncate(time.Microsecond)
 	switch last := len(*w) - 1; {
 	case from >= to:
 	case last >= 0 && (*w)[last].to == from:
@@ -39,6 +41,7 @@ func (w *waste) add(from, to time.Duration) {
 // absorb pays for tokens that were spent by the given time with the first refill
 // that was wasted after it, and returns how many that covers. Refill pays once.
 func (w *waste) absorb(at time.Duration, tokens int64, rate rules.Rate) (paid int64) {
+	at = at.Truncate(time.Microsecond)
 	first, wasted := len(*w), time.Duration(0)
 	for ; first > 0 && (*w)[first-1].to > at; first-- {
 		wasted += (*w)[first-1].to - max((*w)[first-1].from, at)

@@ -1,0 +1,35 @@
+package allocator_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/rules"
+)
+
+func TestRestoringABurstThatWasLoweredWithoutALeaderMintsNothing(t *testing.T) {
+	const now = time.Minute
+	withBurst := func(burst string) *rules.Set {
+		set, err := rules.Parse([]byte("rules: [{name: api, limit: 300/s, burst: " + burst + "}]"))
+		require.NoError(t, err)
+		return set
+	}
+	key, roster := allocator.Key{Rule: "api"}, []allocator.AgentID{1}
+	ledger := allocator.New(now, time.Now(), allocator.Config{Term: 2, Rules: withBurst("60"), Roster: roster})
+	link, err := ledger.Join(now, allocator.Hello{ID: 1}, func() {})
+	require.NoError(t, err)
+
+	// For three seconds the agent has spent all of its old share, which leaves 40 of the old burst.
+	require.NoError(t, ledger.Report(now, link, &allocator.Report{
+		Seq: 1, Term: 1, Clock: now, Opened: true,
+		Records: []allocator.Record{{Key: key, State: allocator.State{Term: 1, Serial: 1, Level: 150, Burst: 150}, Age: 3 * time.Second}},
+		Usages:  []allocator.Usage{{Key: key, Spent: 1010, Span: 3 * time.Second, Held: allocator.Share{Rate: 300 * allocator.PerSecond, Cap: 110}}},
+	}))
+	ledger.SetRules(now, withBurst("150"))
+
+	status, _ := ledger.Explain(now, key)
+	require.LessOrEqual(t, status.Level, int64(40))
+}
