@@ -28,7 +28,7 @@ func (c *Core) applyAnswer(now time.Duration, answer *allocator.Answer) {
 	index := 0
 	for i := range call.parts {
 		p := &call.parts[i]
-		if p.source != fromLeader {
+		if !p.asked {
 			continue
 		}
 		if index < len(answer.States) {

@@ -47,6 +47,8 @@ type part struct {
 	// source is fromLeader if the part is asked for. A share's tokens are pinned
 	// until the others are known to be admitted.
 	source source
+	// asked outlasts source, which changes if the call is decided before its answer comes.
+	asked bool
 }
 
 // newCall needs the entry's lock. The entry is kept until the call finishes.

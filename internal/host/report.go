@@ -148,7 +148,7 @@ func (b *builder) addAsk(call *Call, parts []allocator.Part) []allocator.Part {
 	}
 	for i := range call.parts {
 		p := &call.parts[i]
-		if p.source != fromLeader {
+		if p.asked = p.source == fromLeader; !p.asked {
 			continue
 		}
 		d := p.entry.more()

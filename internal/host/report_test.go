@@ -16,7 +16,7 @@ const start = time.Second
 // opened returns a core that has sent its opening. Its own clock reads clock.
 func opened(t *testing.T, limit string, clock *time.Duration) *host.Core {
 	t.Helper()
-	set, err := rules.Parse([]byte("rules: [{name: api, limit: " + limit + "}]"))
+	set, err := rules.Parse([]byte("rules: [{name: api, limit: " + limit + "}, {name: plan, quota: 400/day}]"))
 	require.NoError(t, err)
 	core := host.New(start, host.Config{Now: func() time.Duration { return *clock }, OnReport: func() {}, OnDue: func() {}})
 	update := allocator.Update{Term: 1, Clock: start, Interval: time.Second, Rules: set, Seats: []allocator.Seat{{Count: 1}}}
@@ -57,4 +57,27 @@ func TestAStaleReadingOfTheClockDoesNotBackdateABatch(t *testing.T) {
 	core.Tick(start + time.Millisecond)
 	report, _ := core.NextReport(now)
 	require.Equal(t, []allocator.Spend{{Tokens: 101}}, report.Usages[0].Spends)
+}
+
+func TestALateAnswerGivesEachKeyItsOwnState(t *testing.T) {
+	now := start
+	core := opened(t, "60/s", &now)
+	_, call, err := core.DecideAll(now, []host.Request{{Table: core.Table("api"), Cost: 1}, {Table: core.Table("plan"), Cost: 1}})
+	require.NoError(t, err)
+	core.Start(now, call, func(time.Duration, *host.Call, host.Outcome, error) {})
+	ask, _ := core.NextReport(now)
+	now += host.AskTimeout
+	core.Tick(now)
+
+	states := map[string]allocator.State{"api": {Term: 1, Serial: 1, Level: 33, Burst: 60}, "plan": {Term: 1, Serial: 2, Level: 304, Burst: 400}}
+	answer := allocator.Answer{ID: ask.Asks[0].ID, Verdict: allocator.Admitted, States: []allocator.State{states["api"], states["plan"]}}
+	require.NoError(t, core.Apply(now, &allocator.Update{Term: 1, Answers: []allocator.Answer{answer}}))
+	core.Close(now)
+	farewell, _ := core.NextReport(now)
+
+	remembered := map[string]allocator.State{}
+	for _, record := range farewell.Records {
+		remembered[record.Key.Rule] = record.State
+	}
+	require.Equal(t, states, remembered)
 }
