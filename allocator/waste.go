@@ -30,11 +30,17 @@ func (w *waste) add(from, to time.Duration) {
 	case last >= 0 && (*w)[last].to == from:
 		(*w)[last].to = to
 	default:
-		old := max(len(*w)+1-maxWasted, 0)
-		for old < len(*w) && to-(*w)[old].to > wasteSpan {
-			old++
+		if len(*w) == cap(*w) {
+			*w = slices.DeleteFunc(*w, func(p period) bool { return to-p.to > wasteSpan })
 		}
-		*w = append(slices.Delete(*w, 0, old), period{from, to})
+		*w = append(*w, period{from, to})
+		w.trim()
+	}
+}
+
+func (w *waste) trim() {
+	if len(*w) > maxWasted {
+		*w = slices.Delete(*w, 0, len(*w)-maxWasted*3/4)
 	}
 }
 
@@ -64,6 +70,6 @@ func (w *waste) absorb(at time.Duration, tokens int64, rate rules.Rate) (paid in
 		}
 	}
 	*w = slices.Delete(*w, first, end)
-	*w = slices.Delete(*w, 0, max(len(*w)-maxWasted, 0))
+	w.trim()
 	return paid
 }
