@@ -70,14 +70,14 @@ func (l *Limiter) allow(ctx context.Context, key string, n int64, d *Decision) (
 		return err
 	}
 	found := t.Find(key)
-	d.Rule = l.rule
-	remaining, ok := found.TakeOwn(n)
-	if !ok && found.Stocked() {
-		remaining, ok = found.Retake(n)
-	}
-	if ok {
-		d.Allowed, d.Remaining = true, remaining
+	d.Allowed, d.Rule = true, l.rule
+	if found.TakeOwn(n, &d.Remaining) {
 		return nil
+	}
+	if d.Allowed = false; found.Stocked() {
+		if d.Remaining, d.Allowed = found.Retake(n); d.Allowed {
+			return nil
+		}
 	}
 	now := l.agent.driver.Now()
 	switch {

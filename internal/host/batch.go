@@ -106,14 +106,15 @@ type Found struct{ entry *entry }
 func (t *Table) Find(key string) Found { return Found{t.index.Find(key)} }
 
 // TakeOwn is Take's commonest case, in a form that is small enough to inline. If
-// it fails, Take may yet succeed.
-func (f Found) TakeOwn(cost int64) (remaining int64, ok bool) {
+// it fails, remaining means nothing and Take may yet succeed.
+func (f Found) TakeOwn(cost int64, remaining *int64) bool {
 	if f.entry == nil || cost <= 0 {
-		return 0, false
+		return false
 	}
 	old := f.entry.own.Load()
 	left := int64(old&tokenMask) - cost
-	return f.entry.beyond.Load() + left, left >= 0 && old < lastCall-oneCall && f.entry.own.CompareAndSwap(old, old+oneCall-uint64(cost))
+	*remaining = f.entry.beyond.Load() + left
+	return left >= 0 && old < lastCall-oneCall && f.entry.own.CompareAndSwap(old, old+oneCall-uint64(cost))
 }
 
 // Stocked reports whether Take may succeed where TakeOwn has not: the batch is
