@@ -22,26 +22,34 @@ type Check struct {
 // AllowAll applies several limits at once: all are charged, or none. The
 // decision names the rule that refused. It is made in memory if every key is
 // busy, and otherwise in one round trip, plus one for each quiet shadow key.
-func (a *Agent) AllowAll(ctx context.Context, checks ...Check) (Decision, error) {
+func (a *Agent) AllowAll(ctx context.Context, checks ...Check) (decision Decision, err error) {
+	err = a.allowAll(ctx, checks, &decision)
+	return
+}
+
+// allowAll writes its decision for the reason that Limiter.allow does.
+func (a *Agent) allowAll(ctx context.Context, checks []Check, d *Decision) (err error) {
 	if len(checks) == 0 || len(checks) > MaxChecks {
-		return Decision{}, fmt.Errorf("%w: %d checks is not between 1 and %d", ErrInvalid, len(checks), MaxChecks)
+		return fmt.Errorf("%w: %d checks is not between 1 and %d", ErrInvalid, len(checks), MaxChecks)
 	}
 	if err := ctx.Err(); err != nil {
-		return Decision{}, err
+		return err
 	}
 	var few [4]host.Draw
 	draws := few[:0]
 	for i := range checks {
-		t := a.core.Table(checks[i].Rule)
-		if t == nil {
-			return a.decideAll(ctx, checks)
+		if t := a.core.Table(checks[i].Rule); t != nil {
+			draws = append(draws, host.Draw{Found: t.Find(checks[i].Key), Cost: checks[i].Cost})
 		}
-		draws = append(draws, host.Draw{Found: t.Find(checks[i].Key), Cost: checks[i].Cost})
 	}
-	if least, remaining, ok := host.TakeAll(draws); ok {
-		return Decision{Allowed: true, Remaining: remaining, Rule: checks[least].Rule}, nil
+	if len(draws) == len(checks) {
+		if least, remaining, ok := host.TakeAll(draws); ok {
+			d.Allowed, d.Remaining, d.Rule = true, remaining, checks[least].Rule
+			return nil
+		}
 	}
-	return a.decideAll(ctx, checks)
+	*d, err = a.decideAll(ctx, checks)
+	return err
 }
 
 func (a *Agent) decideAll(ctx context.Context, checks []Check) (Decision, error) {
