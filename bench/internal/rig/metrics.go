@@ -22,10 +22,10 @@ func (s *Server) Metrics(ctx context.Context) (Metrics, error) {
 	return parser.TextToMetricFamilies(response.Body)
 }
 
-// Sum adds up a counter or a gauge over all its labels.
+// Sum adds up a counter, a gauge or the count of a summary over all its labels.
 func (m Metrics) Sum(name string) (sum float64) {
 	for _, metric := range m[name].GetMetric() {
-		sum += metric.GetCounter().GetValue() + metric.GetGauge().GetValue()
+		sum += metric.GetCounter().GetValue() + metric.GetGauge().GetValue() + float64(metric.GetSummary().GetSampleCount())
 	}
 	return sum
 }

@@ -28,7 +28,7 @@ type Size struct {
 	Calls   float64       `default:"3" help:"Calls a second by each holder of a shared key."`
 	Asks    float64       `default:"500" help:"Calls a second on the quiet keys."`
 	Divisor []int         `default:"100,10,1" help:"Run at the full size divided by each of these."`
-	Length  time.Duration `default:"20s" help:"How long each size is measured."`
+	Length  time.Duration `default:"40s" help:"How long each size is measured."`
 }
 
 // Validate is called by kong.
@@ -227,6 +227,8 @@ func (f *fleet) steady(ctx context.Context, quiet, shared *flow) error {
 	f.note("Reports", report.PerSecond(c.rate("reports_total")))
 	f.note("Asks", report.PerSecond(c.rate("asks_total")))
 	f.note("Leader's CPU, of one core", report.Percent(c.leaderCPU))
+	const collections = "go_gc_duration_seconds"
+	f.note("Leader's garbage collections", fmt.Sprint(c.after.Sum(collections)-c.before.Sum(collections)))
 	f.note("Leader's peak memory", bytes(f.leader.Memory().Peak))
 	f.note("Agents' CPU together, of one core", report.Percent(c.loadCPU))
 	return nil
