@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/schedule"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -38,7 +39,7 @@ type Ledger struct {
 	book           atomic.Pointer[rulebook]
 	interval       atomic.Int64
 	wallOffset     atomic.Int64
-	due            atomic.Int64
+	due            schedule.Due
 	recovering     atomic.Bool
 	// emptyAt, if set, is when the shares of agents that never reported ended.
 	emptyAt atomic.Pointer[time.Duration]
@@ -57,7 +58,7 @@ func New(now time.Duration, wall time.Time, config Config) *Ledger {
 	l.shards = make([]shard, config.Shards)
 	l.book.Store(new(rulebook).revise(config.Rules, config.Shards))
 	l.SetInterval(DefaultInterval)
-	l.due.Store(int64(Forever))
+	l.due.Set(Forever)
 	l.setWall(now, wall)
 	l.roster.store(config.Roster)
 	l.beginRecovery(now, config)

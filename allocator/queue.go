@@ -138,20 +138,14 @@ func (l *Ledger) retryLater(at moment, s *shard, ask *heldAsk) {
 }
 
 // Due returns when Wake should next be called.
-func (l *Ledger) Due() time.Duration { return time.Duration(l.due.Load()) }
+func (l *Ledger) Due() time.Duration { return l.due.At() }
 
-func (l *Ledger) dueBy(at time.Duration) {
-	for due := l.due.Load(); int64(at) < due; due = l.due.Load() {
-		if l.due.CompareAndSwap(due, int64(at)) {
-			l.onDue()
-		}
-	}
-}
+func (l *Ledger) dueBy(at time.Duration) { l.due.By(at, l.onDue) }
 
 // Wake serves the asks whose time has come, and ends a new leader's wait.
 func (l *Ledger) Wake(now time.Duration) {
 	at := l.moment(now)
-	l.due.Store(int64(Forever))
+	l.due.Set(Forever)
 	l.checkRecovery(at)
 	for i := range l.shards {
 		for _, ask := range l.ring(at, &l.shards[i]) {

@@ -41,7 +41,7 @@ func (l *Ledger) beginRecovery(now time.Duration, config Config) {
 		r.missing[id] = true
 	}
 	l.recovering.Store(true)
-	l.due.Store(int64(r.deadline))
+	l.due.Set(r.deadline)
 }
 
 func (l *Ledger) heardFrom(at moment, id AgentID) {

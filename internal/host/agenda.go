@@ -2,7 +2,6 @@ package host
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
@@ -16,7 +15,7 @@ const maxAsks = 1 << 16
 // taken last, and held only for a moment.
 type agenda struct {
 	onReport, onDue func()
-	due             atomic.Int64
+	due             schedule.Due
 
 	mu      sync.Mutex
 	asks    []*Call
@@ -34,13 +33,7 @@ type agenda struct {
 	idle   schedule.Wheel[*entry] // every entry, by when it may be dropped
 }
 
-func (a *agenda) dueBy(at time.Duration) {
-	for due := a.due.Load(); int64(at) < due; due = a.due.Load() {
-		if a.due.CompareAndSwap(due, int64(at)) {
-			a.onDue()
-		}
-	}
-}
+func (a *agenda) dueBy(at time.Duration) { a.due.By(at, a.onDue) }
 
 // rouse ends the timer's rest. It needs the lock.
 func (a *agenda) rouse() {

@@ -93,7 +93,7 @@ func New(now time.Duration, config Config) *Core {
 	c := &Core{maxKeys: config.MaxKeys, now: config.Now}
 	c.agenda.onReport, c.agenda.onDue = config.OnReport, config.OnDue
 	c.interval.Store(int64(allocator.DefaultInterval))
-	c.agenda.due.Store(int64(now))
+	c.agenda.due.Set(now)
 	c.heardAt, c.downAt = now, now
 	return c
 }

@@ -9,12 +9,12 @@ import (
 )
 
 // Due returns when Tick should next be called.
-func (c *Core) Due() time.Duration { return time.Duration(c.agenda.due.Load()) }
+func (c *Core) Due() time.Duration { return c.agenda.due.At() }
 
 // Tick does what time has made due. It reports whether the server has been
 // silent for so long that the stream should be ended.
 func (c *Core) Tick(now time.Duration) (silent bool) {
-	c.agenda.due.Store(math.MaxInt64)
+	c.agenda.due.Set(allocator.Forever)
 	for e := c.agenda.ringing(now); e != nil; e = c.agenda.ringing(now) {
 		e.mu.Lock()
 		c.refresh(now, e)
