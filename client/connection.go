@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -208,13 +207,7 @@ func size(batch *daemonv1.BatchRequest) int {
 
 func (c *connection) send() {
 	var sent *daemonv1.BatchRequest
-	for {
-		select {
-		case <-c.gate.Open():
-		case <-c.ctx.Done():
-			return
-		}
-		runtime.Gosched() // Callers that are about to call get into this batch.
+	for c.gate.Wait(c.ctx.Done()) {
 		c.mu.Lock()
 		batches := c.queue
 		c.queue, c.spare, sent = nil, sent, nil

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 	"time"
 
@@ -200,13 +199,7 @@ func (d *Driver) receive(stream uplink.Stream) error {
 
 // send leaves errors to the receiver, which gets the stream's real status.
 func (d *Driver) send(ctx context.Context, stream uplink.Stream) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-d.Gate.Open():
-		}
-		runtime.Gosched() // Callers that are about to ask get into this report.
+	for d.Gate.Wait(ctx.Done()) {
 		for {
 			report, ok := d.Core.NextReport(d.Now())
 			if !ok {

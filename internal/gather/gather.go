@@ -3,27 +3,43 @@
 // into ever more messages, each of which costs as much as fifty calls.
 package gather
 
-import "sync/atomic"
+import (
+	"runtime"
+	"sync/atomic"
+)
 
 // Gate wakes a sender once it has something to send and nobody holds the gate.
 // Only goroutines that are ready to run may hold it, so it adds no idle wait.
 type Gate struct {
-	open   chan struct{}
+	// open says whether the sender has had to wait for callers.
+	open   chan bool
 	holds  atomic.Int32
 	wanted atomic.Bool
 }
 
 // New returns a gate that nobody holds.
-func New() *Gate { return &Gate{open: make(chan struct{}, 1)} }
+func New() *Gate { return &Gate{open: make(chan bool, 1)} }
 
-// Open yields a value after each Want, or one for several.
-func (g *Gate) Open() <-chan struct{} { return g.open }
+// Wait returns true after each Want, or once for several, and false when done is
+// closed. Either way in, whoever was ready to run has had one turn and no more,
+// which matters in a process that is short of CPU.
+func (g *Gate) Wait(done <-chan struct{}) bool {
+	select {
+	case waited := <-g.open:
+		if !waited {
+			runtime.Gosched()
+		}
+		return true
+	case <-done:
+		return false
+	}
+}
 
 // Want says that there is something to send. It does not block.
 func (g *Gate) Want() {
 	g.wanted.Store(true)
 	if !g.Held() {
-		g.wake()
+		g.wake(false)
 	}
 }
 
@@ -33,17 +49,17 @@ func (g *Gate) Hold() { g.holds.Add(1) }
 // Release is called by the caller that has woken.
 func (g *Gate) Release() {
 	if g.holds.Add(-1) == 0 {
-		g.wake()
+		g.wake(true)
 	}
 }
 
 // Held reports whether some caller has yet to run.
 func (g *Gate) Held() bool { return g.holds.Load() > 0 }
 
-func (g *Gate) wake() {
+func (g *Gate) wake(waited bool) {
 	if g.wanted.Swap(false) {
 		select {
-		case g.open <- struct{}{}:
+		case g.open <- waited:
 		default:
 		}
 	}

@@ -62,8 +62,11 @@ func (s *Stream) Serve(stop <-chan struct{}, server allocator.Server, clock Cloc
 
 	if err = e.supervise(stop); errors.Is(err, ErrStopped) {
 		// Answers that are already counted should still reach their askers.
-		flushed := make(chan error, 1)
-		go func() { flushed <- e.flush() }()
+		flushed := make(chan struct{})
+		go func() {
+			defer close(flushed)
+			_ = e.flush() // The stream is ending either way.
+		}()
 		select {
 		case <-flushed:
 		case <-time.After(flushTimeout):
