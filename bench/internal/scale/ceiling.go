@@ -72,7 +72,7 @@ func (a *Asks) Run(ctx context.Context, s *Settings) error {
 // Overload is the form that offers a leader more asks than it can serve.
 type Overload struct {
 	Agents uint          `default:"200" help:"Synthetic agents."`
-	Length time.Duration `default:"5s" help:"How long each step is measured."`
+	Length time.Duration `default:"15s" help:"How long each step is measured."`
 }
 
 const overloadPeriod = 50 * time.Millisecond
