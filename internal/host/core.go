@@ -1,7 +1,7 @@
 // Package host is an agent's side of the protocol: it decides from shares, asks
 // on a miss, reports usage and applies outage policies. Like the allocator it
-// is pure: it has no clock of its own and starts no goroutine. Every
-// method may be called from any goroutine.
+// is pure: it has no clock of its own and starts no goroutine. Every method may
+// be called from any goroutine.
 //
 // Its driver must:
 //

@@ -46,7 +46,7 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 	s.counter(describe("elections_total", "Terms that this replica has won."), r.elections.Load())
 	s.counter(describe("reports_total", "Reports from agents."), r.governor.reports.Load())
 	s.counter(describe("asks_total", "Asks from agents."), r.governor.asks.Load())
-	s.counter(describe("shed_asks_total", "Asks left undecided because of overload."), r.governor.shed.Load())
+	s.counter(describe("shed_asks_total", "Asks left undecided because of overload, or because they came too late."), r.governor.shed.Load())
 	s.counter(describe("checkpoint_records_total", "Keys written to checkpoints."), r.stored.Records.Load())
 	s.counter(describe("checkpoint_bytes_total", "Bytes written to checkpoints."), r.stored.Bytes.Load())
 	s.counter(describe("store_failures_total", "Failed reads and writes of the roster and checkpoints."), r.stored.Failures.Load())
