@@ -56,6 +56,7 @@ func (a *Agent) ask(ctx context.Context, now time.Duration, call *host.Call) (De
 // returned too, since its tokens are spent.
 func (a *Agent) await(ctx context.Context, call *host.Call, reply *reply) (Decision, error) {
 	defer a.replies.Put(reply)
+	// The daemon takes a call of Done to mean that the caller has to wait.
 	if len(reply.arrived) > 0 {
 		<-reply.arrived
 	} else if done := ctx.Done(); done == nil {

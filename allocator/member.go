@@ -215,9 +215,9 @@ func (l *Link) Open() []Key {
 // Opening reports whether the agent is still saying what it holds.
 func (l *Link) Opening() bool { return !l.opened.Load() }
 
-// Age returns at most how long ago a report was sent. It is zero
-// for the first second of a stream: until an echo has reached it, the agent's
-// idea of the server's clock is as old as its rules took to arrive.
+// Age returns at most how long ago a report was sent. It is zero for the first
+// second of a stream: until an echo has reached it, the agent's idea of the
+// server's clock is as old as its rules took to arrive.
 func (l *Link) Age(now time.Duration, report *Report) time.Duration {
 	if l.Opening() || now-l.openedAt < time.Second {
 		return 0

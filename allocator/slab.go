@@ -7,7 +7,7 @@ const (
 )
 
 // slab keeps a shard's accounts in blocks. The collector marks a million of those
-// in a third of the time that separate ones take, and asks wait while it does.
+// in a quarter of the time that separate ones take, and asks wait while it does.
 // Its zero value is empty.
 type slab struct {
 	roomy []*block

@@ -210,8 +210,8 @@ func (p *Partition) grow(now time.Duration, aim aim, pressure Pressure) {
 			gaps = append(gaps, max(h.target.Cap-h.left(now), 0))
 		}
 	}
-	// What the reserve gains between splits lies idle too, if its askers do not come, and
-	// may take a quarter of what is allowed to.
+	// What the reserve gains between splits lies idle too, if its askers do not come.
+	// It may be a quarter of all that may lie idle.
 	mayCap := p.overloaded && (pressure.Capped || now-p.scarceAt >= calmSpan || accrued(aim.unsplit, pressure.Interval) <= p.mayIdle(now)/4)
 	portion := FairLevel(max(spare, 0), gaps)
 	for _, h := range p.holders {

@@ -21,8 +21,8 @@ type Gate struct {
 func New() *Gate { return &Gate{open: make(chan bool, 1)} }
 
 // Wait returns true after each Want, or once for several, and false when done is
-// closed. Either way in, whoever was ready to run has had one turn and no more,
-// which matters in a process that is short of CPU.
+// closed. It yields only if it has not waited for callers, so that those who are
+// ready get one turn and not two, which matters in a process that is short of CPU.
 func (g *Gate) Wait(done <-chan struct{}) bool {
 	select {
 	case waited := <-g.open:
