@@ -1,7 +1,7 @@
 # Everything here needs only Go. Topics add their targets in make/*.mk.
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
-LDFLAGS = -X github.com/ration-limiter/ration/internal/version.stamp=$(VERSION)
+LDFLAGS = -X github.com/ration-limiter/ration/internal/base/version.stamp=$(VERSION)
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 BUF ?= go run github.com/bufbuild/buf/cmd/buf@v1.75.0

@@ -22,15 +22,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ration-limiter/ration/internal/access/credential"
-	"github.com/ration-limiter/ration/internal/driver"
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/agent/driver"
 	"github.com/ration-limiter/ration/rules"
 )
 
 // Agent is one process's part in the fleet.
 type Agent struct {
 	driver *driver.Driver
-	core   *host.Core
+	core   *core.Core
 	// patience is when calls stop waiting for the first rules.
 	patience atomic.Int64
 	notReady atomic.Int64
@@ -112,7 +112,7 @@ func (a *Agent) Limiter(rule string) *Limiter { return &Limiter{agent: a, rule: 
 
 // table finds a rule. Before there are any, a patient call waits for them; the
 // others share one wait of AskTimeout, after which none waits.
-func (a *Agent) table(ctx context.Context, rule string, patient bool) (*host.Table, error) {
+func (a *Agent) table(ctx context.Context, rule string, patient bool) (*core.Table, error) {
 	if a.core.Rules() == nil {
 		if err := a.awaitRules(ctx, patient); err != nil {
 			return nil, err
@@ -128,7 +128,7 @@ func (a *Agent) awaitRules(ctx context.Context, patient bool) error {
 	var timeout <-chan time.Time
 	if !patient {
 		now := a.driver.Now()
-		a.patience.CompareAndSwap(0, int64(now+host.AskTimeout))
+		a.patience.CompareAndSwap(0, int64(now+core.AskTimeout))
 		timer := time.NewTimer(time.Duration(a.patience.Load()) - now)
 		defer timer.Stop()
 		timeout = timer.C

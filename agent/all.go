@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 // MaxChecks is the most checks in one AllowAll.
-const MaxChecks = allocator.MaxParts
+const MaxChecks = protocol.MaxParts
 
 // Check is one limit of an AllowAll. A cost of zero spends nothing, but still
 // needs a token to be there.
@@ -35,15 +35,15 @@ func (a *Agent) allowAll(ctx context.Context, checks []Check, d *Decision) (err 
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	var few [4]host.Draw
+	var few [4]core.Draw
 	draws := few[:0]
 	for i := range checks {
 		if t := a.core.Table(checks[i].Rule); t != nil {
-			draws = append(draws, host.Draw{Found: t.Find(checks[i].Key), Cost: checks[i].Cost})
+			draws = append(draws, core.Draw{Found: t.Find(checks[i].Key), Cost: checks[i].Cost})
 		}
 	}
 	if len(draws) == len(checks) {
-		if least, remaining, ok := host.TakeAll(draws); ok {
+		if least, remaining, ok := core.TakeAll(draws); ok {
 			d.Allowed, d.Remaining, d.Rule = true, remaining, checks[least].Rule
 			return nil
 		}
@@ -53,14 +53,14 @@ func (a *Agent) allowAll(ctx context.Context, checks []Check, d *Decision) (err 
 }
 
 func (a *Agent) decideAll(ctx context.Context, checks []Check) (Decision, error) {
-	var room [4]host.Request
+	var room [4]core.Request
 	enforced, shadows := room[:0], []Check(nil)
 	for _, check := range checks {
 		t, err := a.table(ctx, check.Rule, false)
 		if err != nil {
 			return Decision{}, err
 		}
-		request := host.Request{Table: t, Key: check.Key, Cost: check.Cost}
+		request := core.Request{Table: t, Key: check.Key, Cost: check.Cost}
 		if !t.Rule().Shadow {
 			enforced = append(enforced, request)
 		} else if shadows = append(shadows, check); request.Check() != nil {
@@ -79,7 +79,7 @@ func (a *Agent) decideAll(ctx context.Context, checks []Check) (Decision, error)
 	return decision, err
 }
 
-func (a *Agent) enforce(ctx context.Context, requests []host.Request) (Decision, error) {
+func (a *Agent) enforce(ctx context.Context, requests []core.Request) (Decision, error) {
 	if len(requests) == 0 {
 		return Decision{Allowed: true}, nil
 	}

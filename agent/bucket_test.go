@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/agent"
-	"github.com/ration-limiter/ration/internal/envelope"
+	"github.com/ration-limiter/ration/internal/sim/envelope"
 	"github.com/ration-limiter/ration/rules"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
 )
 
 // Decision is the answer to a call.
@@ -28,16 +28,16 @@ type Decision struct {
 // The errors of this package. Test for them with errors.Is.
 var (
 	// ErrNotReady means that no rules have arrived yet, so there is no policy to apply.
-	ErrNotReady = host.ErrNotReady
+	ErrNotReady = core.ErrNotReady
 	// ErrUnknownRule means that the rule does not exist.
-	ErrUnknownRule = host.ErrUnknownRule
+	ErrUnknownRule = core.ErrUnknownRule
 	// ErrNeverFits means that the cost is above the key's burst.
-	ErrNeverFits = host.ErrNeverFits
+	ErrNeverFits = core.ErrNeverFits
 	// ErrInvalid means a key that is too long, a negative cost, or a verb that
 	// does not suit the kind of rule.
-	ErrInvalid = host.ErrInvalid
+	ErrInvalid = core.ErrInvalid
 	// ErrClosed means that the agent has been closed.
-	ErrClosed = host.ErrClosed
+	ErrClosed = core.ErrClosed
 	// ErrShed matches every ShedError.
 	ErrShed = errors.New("ration: shed")
 	// ErrSettled means that a reservation was settled before.

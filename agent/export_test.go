@@ -1,6 +1,6 @@
 package agent
 
-import "github.com/ration-limiter/ration/internal/driver"
+import "github.com/ration-limiter/ration/internal/agent/driver"
 
 // Over starts an agent on a transport of the test's own.
 func Over(transport driver.Transport, options ...Option) (*Agent, error) {

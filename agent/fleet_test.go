@@ -12,8 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/agent"
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/driver"
+	"github.com/ration-limiter/ration/internal/agent/driver"
+	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -22,7 +23,7 @@ const (
 	roundTrip = 2 * oneWay
 	redial    = 10 * time.Millisecond
 	// news is enough for one host's report to reach every other.
-	news = 3 * allocator.DefaultInterval
+	news = 3 * protocol.DefaultInterval
 )
 
 // fleet is real agents on a real ledger, with memory in place of gRPC and etcd.
@@ -35,21 +36,21 @@ type fleet struct {
 	hosts   []*node
 
 	server  atomic.Pointer[server]
-	ledger  *allocator.Ledger
+	ledger  *ledger.Ledger
 	stop    func()
 	term    int64
-	roster  []allocator.AgentID
+	roster  []protocol.AgentID
 	records []storedRecord
 }
 
 type storedRecord struct {
-	allocator.Record
+	protocol.Record
 	at time.Time
 }
 
 // server is a leader or a daemon's relay. Its streams end with life.
 type server struct {
-	allocator.Server
+	ledger.Server
 	now  func() time.Duration
 	life context.Context //nolint:containedctx // It stands for a process.
 }
@@ -109,7 +110,7 @@ func (f *fleet) edit(rulesYAML string) {
 func (f *fleet) elect() {
 	f.term++
 	due, store := make(chan struct{}, 1), make(chan struct{}, 1)
-	ledger := allocator.New(f.now(), time.Now(), allocator.Config{
+	ledger := ledger.New(f.now(), time.Now(), ledger.Config{
 		Term: f.term, Rules: f.rules, Roster: f.roster, Shards: 2, OnDue: driver.Signal(due), OnStore: driver.Signal(store),
 	})
 	for _, stored := range f.records {
@@ -141,7 +142,7 @@ func (f *fleet) elect() {
 	f.server.Store(&server{ledger, f.now, life})
 }
 
-func (f *fleet) store(ledger *allocator.Ledger) {
+func (f *fleet) store(ledger *ledger.Ledger) {
 	if roster, changed := ledger.Roster(); changed {
 		f.roster = roster
 		ledger.RosterStored(roster)
@@ -161,8 +162,8 @@ func (f *fleet) failOver() {
 	time.Sleep(news)
 }
 
-func (f *fleet) explain(rule, key string) allocator.KeyStatus {
-	status, found := f.ledger.Explain(f.now(), allocator.Key{Rule: rule, Name: key})
+func (f *fleet) explain(rule, key string) ledger.KeyStatus {
+	status, found := f.ledger.Explain(f.now(), protocol.Key{Rule: rule, Name: key})
 	require.True(f.t, found)
 	return status
 }
@@ -216,7 +217,7 @@ func (n *node) converse(ctx context.Context, d *driver.Driver, s *server) {
 type pipe struct {
 	node   *node
 	server *server
-	link   *allocator.Link
+	link   *ledger.Link
 	ready  chan struct{}
 	life   context.Context //nolint:containedctx // It stands for a connection.
 	end    context.CancelFunc
@@ -231,7 +232,7 @@ func (p *pipe) carry() bool {
 	return !p.broken.Load() && p.life.Err() == nil
 }
 
-func (p *pipe) Send(report *allocator.Report) error {
+func (p *pipe) Send(report *protocol.Report) error {
 	own := *report
 	own.Asks = slices.Clone(own.Asks)
 	for i := range own.Asks {
@@ -245,17 +246,17 @@ func (p *pipe) Send(report *allocator.Report) error {
 	return p.server.Report(p.server.now(), p.link, &own)
 }
 
-func (p *pipe) Recv() (allocator.Update, error) {
+func (p *pipe) Recv() (protocol.Update, error) {
 	for {
 		if update, ok := p.link.Drain(p.server.now()); ok && p.carry() {
 			return update, nil
 		}
 		if err := p.link.Err(); err != nil && !p.broken.Load() {
-			return allocator.Update{}, err
+			return protocol.Update{}, err
 		}
 		select {
 		case <-p.life.Done():
-			return allocator.Update{}, p.life.Err()
+			return protocol.Update{}, p.life.Err()
 		case <-p.ready:
 		}
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/agent"
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/envelope"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/sim/envelope"
 )
 
 func TestNoStrictWindowHoldsMoreThanItsCount(t *testing.T) {
@@ -140,7 +140,7 @@ func TestReleasingTwiceFreesOnePermit(t *testing.T) {
 	bothWays(t, 2, "{name: c, concurrency: 3}", func(t *testing.T, f *fleet) {
 		permits := f.hosts[0].hoard()
 		require.Len(t, permits, 3)
-		time.Sleep(3 * allocator.Lease)
+		time.Sleep(3 * protocol.Lease)
 		require.Empty(t, f.hosts[1].hoard(), "a living holder keeps its permits")
 		permits[0].Release()
 		permits[0].Release()
@@ -155,7 +155,7 @@ func TestADeadHoldersPermitsComeBackAfterItsLease(t *testing.T) {
 	bothWays(t, 2, "{name: c, concurrency: 3}", func(t *testing.T, f *fleet) {
 		require.Len(t, f.hosts[0].hoard(), 3)
 		f.hosts[0].cut.Store(true)
-		time.Sleep(allocator.Lease - 1500*time.Millisecond)
+		time.Sleep(protocol.Lease - 1500*time.Millisecond)
 		require.Empty(t, f.hosts[1].hoard())
 		time.Sleep(3 * time.Second)
 		require.Len(t, f.hosts[1].hoard(), 3)

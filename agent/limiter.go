@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -14,13 +14,13 @@ import (
 type Limiter struct {
 	agent *Agent
 	rule  string
-	known atomic.Pointer[host.Table]
+	known atomic.Pointer[core.Table]
 }
 
 // Name returns the rule's name.
 func (l *Limiter) Name() string { return l.rule }
 
-func (l *Limiter) table(ctx context.Context, patient bool) (*host.Table, error) {
+func (l *Limiter) table(ctx context.Context, patient bool) (*core.Table, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -33,7 +33,7 @@ func (l *Limiter) table(ctx context.Context, patient bool) (*host.Table, error) 
 }
 
 // ready returns the rule's table if it is at hand and the call may go ahead, or nil.
-func (l *Limiter) ready(ctx context.Context) *host.Table {
+func (l *Limiter) ready(ctx context.Context) *core.Table {
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -66,7 +66,7 @@ func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (decision Dec
 func (l *Limiter) allow(ctx context.Context, key string, n int64, d *Decision) (err error) {
 	t := l.ready(ctx)
 	if t == nil {
-		*d, err = l.decide(ctx, key, n, host.Spend)
+		*d, err = l.decide(ctx, key, n, core.Spend)
 		return err
 	}
 	found := t.Find(key)
@@ -81,21 +81,21 @@ func (l *Limiter) allow(ctx context.Context, key string, n int64, d *Decision) (
 	}
 	now := l.agent.driver.Now()
 	switch {
-	case l.agent.core.Quick(now, found, n, (*host.Outcome)(d)):
+	case l.agent.core.Quick(now, found, n, (*core.Outcome)(d)):
 	case t.Deleted():
-		*d, err = l.decide(ctx, key, n, host.Spend)
+		*d, err = l.decide(ctx, key, n, core.Spend)
 	default:
-		*d, err = l.agent.decide(ctx, now, &host.Request{Table: t, Key: key, Cost: n, Found: found})
+		*d, err = l.agent.decide(ctx, now, &core.Request{Table: t, Key: key, Cost: n, Found: found})
 	}
 	return err
 }
 
 // Peek spends nothing. Its decision says whether one token, or permit, is free.
 func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
-	return l.decide(ctx, key, 0, host.Look)
+	return l.decide(ctx, key, 0, core.Look)
 }
 
-func (l *Limiter) decide(ctx context.Context, key string, n int64, verb host.Verb) (Decision, error) {
+func (l *Limiter) decide(ctx context.Context, key string, n int64, verb core.Verb) (Decision, error) {
 	t, err := l.table(ctx, false)
 	if err != nil {
 		return Decision{}, err
@@ -106,7 +106,7 @@ func (l *Limiter) decide(ctx context.Context, key string, n int64, verb host.Ver
 			return Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil
 		}
 	}
-	return l.agent.decide(ctx, l.agent.driver.Now(), &host.Request{Table: t, Key: key, Cost: n, Verb: verb, Found: found})
+	return l.agent.decide(ctx, l.agent.driver.Now(), &core.Request{Table: t, Key: key, Cost: n, Verb: verb, Found: found})
 }
 
 // Wait is WaitN for one token.
@@ -121,11 +121,11 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int64) error {
 			return nil
 		}
 	}
-	_, err := l.wait(ctx, key, n, host.Spend)
+	_, err := l.wait(ctx, key, n, core.Spend)
 	return err
 }
 
-func (l *Limiter) wait(ctx context.Context, key string, n int64, verb host.Verb) (Decision, error) {
+func (l *Limiter) wait(ctx context.Context, key string, n int64, verb core.Verb) (Decision, error) {
 	t, err := l.table(ctx, true)
 	if err != nil {
 		return Decision{}, err
@@ -134,13 +134,13 @@ func (l *Limiter) wait(ctx context.Context, key string, n int64, verb host.Verb)
 		return l.decide(ctx, key, n, verb)
 	}
 	a := l.agent
-	now, request := a.driver.Now(), host.Request{Table: t, Key: key, Cost: n, Verb: verb}
+	now, request := a.driver.Now(), core.Request{Table: t, Key: key, Cost: n, Verb: verb}
 	if outcome, ok := a.core.Pass(now, &request); ok {
 		return Decision(outcome), nil
 	}
-	deadline := allocator.Forever
+	deadline := tokens.Forever
 	if at, ok := ctx.Deadline(); ok {
-		deadline = allocator.Add(now, max(time.Until(at), 0))
+		deadline = tokens.Add(now, max(time.Until(at), 0))
 	}
 	reply := a.newReply()
 	decision, err := a.await(ctx, a.core.Wait(now, &request, deadline, reply.done), reply)

@@ -6,7 +6,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ration-limiter/ration/internal/access/credential"
-	"github.com/ration-limiter/ration/internal/driver"
+	"github.com/ration-limiter/ration/internal/agent/driver"
 )
 
 // Option configures an agent. Options take precedence over RATION_ variables.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/agent"
-	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 const askTimeout = 250 * time.Millisecond
@@ -79,7 +79,7 @@ func TestDenySpendsOnlyWhatIsValidlyHeld(t *testing.T) {
 		h.offer("r", "k", 100, 2*time.Second)
 		f.stop()
 		require.Equal(t, 300, h.offer("r", "k", 100, 3*time.Second))
-		h.offer("r", "k", 100, allocator.Lease-3*time.Second)
+		h.offer("r", "k", 100, protocol.Lease-3*time.Second)
 		require.Zero(t, h.offer("r", "k", 100, time.Second))
 	})
 }

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
 )
 
 // Permit is a place under a concurrency limit. It comes back by itself if the
@@ -15,9 +15,9 @@ type Permit struct {
 	released atomic.Bool
 
 	limiter  *Limiter
-	table    *host.Table
+	table    *core.Table
 	key      string
-	found    host.Found
+	found    core.Found
 	acquired time.Duration
 	release  func()
 }
@@ -44,21 +44,21 @@ func (l *Limiter) acquire(ctx context.Context, p *Permit, patient bool) (*Permit
 	}
 	t, err := l.table(ctx, patient)
 	if err == nil && patient {
-		p.Decision, err = l.wait(ctx, p.key, 1, host.Acquire)
+		p.Decision, err = l.wait(ctx, p.key, 1, core.Acquire)
 	} else if err == nil {
-		p.Decision, err = l.decide(ctx, p.key, 1, host.Acquire)
+		p.Decision, err = l.decide(ctx, p.key, 1, core.Acquire)
 	}
 	switch {
 	case err != nil:
 		return nil, err
-	case !p.Allowed || p.Shadowed || p.Remaining == host.Unlimited:
+	case !p.Allowed || p.Shadowed || p.Remaining == core.Unlimited:
 		return p, nil
 	}
 	p.found = t.Find(p.key)
 	return p.hold(t, a.driver.Now()), nil
 }
 
-func (p *Permit) hold(t *host.Table, now time.Duration) *Permit {
+func (p *Permit) hold(t *core.Table, now time.Duration) *Permit {
 	if p.table = t; t.Rule().Match(p.key).Limit.TargetLatency > 0 {
 		p.acquired = now
 	}

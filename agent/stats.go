@@ -1,6 +1,6 @@
 package agent
 
-import "github.com/ration-limiter/ration/internal/host"
+import "github.com/ration-limiter/ration/internal/agent/core"
 
 // Stats is an agent's counters. Package agent/metrics exports them to Prometheus.
 type Stats struct {
@@ -13,10 +13,10 @@ type Stats struct {
 }
 
 // RuleStats counts one rule's decisions on this agent.
-type RuleStats = host.RuleStats
+type RuleStats = core.RuleStats
 
 // Latency is a histogram of the time that asks took.
-type Latency = host.Latency
+type Latency = core.Latency
 
 // Stats returns the agent's counters.
 func (a *Agent) Stats() Stats {

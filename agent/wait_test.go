@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/agent"
-	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 // waitAside returns once a WaitN has queued or ended.
@@ -25,7 +25,7 @@ func (n *node) waitAside(ctx context.Context, rule, key string, cost int64) <-ch
 
 func TestWaitersAreServedInOrderAndOnTime(t *testing.T) {
 	// An optimistic host learns the level only once an interval.
-	for mode, slack := range map[string]time.Duration{"exact": 0, "optimistic": allocator.DefaultInterval} {
+	for mode, slack := range map[string]time.Duration{"exact": 0, "optimistic": protocol.DefaultInterval} {
 		t.Run(mode, func(t *testing.T) {
 			bothWays(t, 1, "{name: r, limit: 10/s, mode: "+mode+"}", func(t *testing.T, f *fleet) {
 				h, costs := f.hosts[0], []int64{5, 1, 10, 1, 2, 1}

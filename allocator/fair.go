@@ -1,3 +1,4 @@
+// Package allocator divides a limit among its holders.
 package allocator
 
 import "slices"

@@ -16,8 +16,8 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/access/credential"
-	"github.com/ration-limiter/ration/internal/daemonapi"
-	"github.com/ration-limiter/ration/internal/dial"
+	"github.com/ration-limiter/ration/internal/base/dial"
+	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 

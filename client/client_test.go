@@ -17,10 +17,10 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/client"
-	"github.com/ration-limiter/ration/internal/agenttest"
 	"github.com/ration-limiter/ration/internal/daemon"
-	"github.com/ration-limiter/ration/internal/daemon/daemontest"
 	"github.com/ration-limiter/ration/internal/serve"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/daemontest"
 	"github.com/ration-limiter/ration/middleware"
 )
 

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/ration-limiter/ration/agent"
-	"github.com/ration-limiter/ration/internal/daemonapi"
-	"github.com/ration-limiter/ration/internal/dial"
-	"github.com/ration-limiter/ration/internal/gather"
+	"github.com/ration-limiter/ration/internal/base/dial"
+	"github.com/ration-limiter/ration/internal/base/gather"
+	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 

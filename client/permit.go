@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/agent"
-	"github.com/ration-limiter/ration/internal/daemonapi"
+	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 

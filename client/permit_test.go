@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 
-	"github.com/ration-limiter/ration/internal/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 

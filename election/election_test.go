@@ -11,7 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
-	"github.com/ration-limiter/ration/internal/etcdtest"
+	"github.com/ration-limiter/ration/internal/testkit/etcdtest"
 )
 
 const patience, poll = 15 * time.Second, 5 * time.Millisecond

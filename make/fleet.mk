@@ -6,13 +6,13 @@ FLEET_RUN = CGO_ENABLED=0 go run -trimpath
 .PHONY: demo accuracy-live chaos chaos-short
 
 demo: build ## Watch three hosts hold one limit while the load moves and the leader dies
-	@$(FLEET_RUN) ./internal/cmd/demo $(ARGS)
+	@$(FLEET_RUN) ./tools/demo $(ARGS)
 
 accuracy-live: build ## Measure accuracy with a real leader and eight real daemons
-	@$(FLEET_RUN) ./internal/cmd/live $(ARGS)
+	@$(FLEET_RUN) ./tools/live $(ARGS)
 
 chaos: build ## Break real processes under load, check the limit and time each failover
-	@$(FLEET_RUN) ./internal/cmd/chaos $(ARGS)
+	@$(FLEET_RUN) ./tools/chaos $(ARGS)
 
 chaos-short: build ## The main failures, without time limits
-	@$(FLEET_RUN) ./internal/cmd/chaos --short $(ARGS)
+	@$(FLEET_RUN) ./tools/chaos --short $(ARGS)

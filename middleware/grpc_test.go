@@ -23,7 +23,7 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/backoff"
-	"github.com/ration-limiter/ration/internal/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
 	"github.com/ration-limiter/ration/middleware"
 )
 

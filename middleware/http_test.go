@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ration-limiter/ration/agent"
-	"github.com/ration-limiter/ration/internal/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
 	"github.com/ration-limiter/ration/middleware"
 )
 

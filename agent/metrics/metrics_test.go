@@ -13,7 +13,7 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/agent/metrics"
-	"github.com/ration-limiter/ration/internal/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
 )
 
 func TestDecisionsAreCountedByRuleWhateverTheKeys(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/client"
-	"github.com/ration-limiter/ration/internal/agenttest"
-	"github.com/ration-limiter/ration/internal/leadertest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/leadertest"
 )
 
 // run serves on Unix sockets in dir, unless args say otherwise.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ration-limiter/ration/internal/admin"
+	"github.com/ration-limiter/ration/internal/leader/admin"
 )
 
 const (

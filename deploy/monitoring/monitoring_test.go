@@ -17,10 +17,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ration-limiter/ration/internal/agenttest"
 	"github.com/ration-limiter/ration/internal/daemon"
-	"github.com/ration-limiter/ration/internal/daemon/daemontest"
-	"github.com/ration-limiter/ration/internal/leadertest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/daemontest"
+	"github.com/ration-limiter/ration/internal/testkit/leadertest"
 )
 
 const secretKey = "key-that-no-metric-may-name"

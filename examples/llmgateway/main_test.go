@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/ration-limiter/ration/internal/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
 )
 
 //go:embed rules.yaml

@@ -20,9 +20,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/internal/access"
-	"github.com/ration-limiter/ration/internal/agenttest"
 	"github.com/ration-limiter/ration/internal/daemon"
-	"github.com/ration-limiter/ration/internal/daemon/daemontest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/daemontest"
 )
 
 // proxy is a command line, and the files that it needs.

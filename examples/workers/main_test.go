@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ration-limiter/ration/internal/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
 )
 
 //go:embed rules.yaml

@@ -12,7 +12,7 @@ import (
 	"github.com/posener/complete"
 	"github.com/willabides/kongplete"
 
-	"github.com/ration-limiter/ration/internal/admin"
+	"github.com/ration-limiter/ration/internal/leader/admin"
 )
 
 // completionTimeout is as long as a person waits after pressing Tab.

@@ -17,8 +17,8 @@ import (
 
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/access/credential"
-	"github.com/ration-limiter/ration/internal/admin"
-	"github.com/ration-limiter/ration/internal/rulestore"
+	"github.com/ration-limiter/ration/internal/leader/admin"
+	"github.com/ration-limiter/ration/internal/leader/rulestore"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/ration-limiter/ration/internal/version"
+	"github.com/ration-limiter/ration/internal/base/version"
 )
 
 // The exit codes, which scripts rely on.

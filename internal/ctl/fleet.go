@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/ration-limiter/ration/internal/admin"
+	"github.com/ration-limiter/ration/internal/leader/admin"
 )
 
 const (

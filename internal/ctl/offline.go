@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/ration-limiter/ration/internal/access"
-	"github.com/ration-limiter/ration/internal/admin"
-	"github.com/ration-limiter/ration/internal/envoyconfig"
+	"github.com/ration-limiter/ration/internal/ctl/envoyconfig"
+	"github.com/ration-limiter/ration/internal/leader/admin"
 	"github.com/ration-limiter/ration/rules"
 )
 

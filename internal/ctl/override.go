@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ration-limiter/ration/internal/admin"
+	"github.com/ration-limiter/ration/internal/leader/admin"
 	"github.com/ration-limiter/ration/rules"
 )
 

@@ -10,8 +10,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/ration-limiter/ration/internal/admin"
-	"github.com/ration-limiter/ration/internal/rulestore"
+	"github.com/ration-limiter/ration/internal/leader/admin"
+	"github.com/ration-limiter/ration/internal/leader/rulestore"
 )
 
 // show prints value as JSON, or for people as forPeople writes it, with tabs between columns.

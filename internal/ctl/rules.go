@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ration-limiter/ration/internal/admin"
+	"github.com/ration-limiter/ration/internal/leader/admin"
 	"github.com/ration-limiter/ration/rules"
 )
 

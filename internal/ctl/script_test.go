@@ -16,7 +16,7 @@ import (
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/ctl"
 	"github.com/ration-limiter/ration/internal/leader"
-	"github.com/ration-limiter/ration/internal/leadertest"
+	"github.com/ration-limiter/ration/internal/testkit/leadertest"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"rationctl": ctl.Main}) }

@@ -26,7 +26,7 @@ import (
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/access/credential"
 	"github.com/ration-limiter/ration/internal/daemon"
-	"github.com/ration-limiter/ration/internal/daemon/daemontest"
+	"github.com/ration-limiter/ration/internal/testkit/daemontest"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 

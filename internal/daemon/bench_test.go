@@ -19,9 +19,9 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/ration-limiter/ration/client"
-	"github.com/ration-limiter/ration/internal/agenttest"
 	"github.com/ration-limiter/ration/internal/daemon"
-	"github.com/ration-limiter/ration/internal/daemon/daemontest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/daemontest"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 

@@ -22,8 +22,8 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/access"
+	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	"github.com/ration-limiter/ration/internal/daemon/envoy"
-	"github.com/ration-limiter/ration/internal/daemonapi"
 	"github.com/ration-limiter/ration/internal/serve"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )

@@ -11,9 +11,9 @@ import (
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
-	"github.com/ration-limiter/ration/internal/agenttest"
 	"github.com/ration-limiter/ration/internal/daemon"
-	"github.com/ration-limiter/ration/internal/daemonapi"
+	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 

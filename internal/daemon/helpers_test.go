@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/ration-limiter/ration/internal/agenttest"
 	"github.com/ration-limiter/ration/internal/daemon"
-	"github.com/ration-limiter/ration/internal/daemon/daemontest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/daemontest"
 )
 
 // The slow rules do not refill during a test.

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/ration-limiter/ration/internal/access"
-	"github.com/ration-limiter/ration/internal/daemonapi"
+	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	"github.com/ration-limiter/ration/internal/edge"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/ration-limiter/ration/internal/agenttest"
 	"github.com/ration-limiter/ration/internal/daemon"
 	"github.com/ration-limiter/ration/internal/serve"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
 )
 
 func (d door) awaitHealth(want healthv1.HealthCheckResponse_ServingStatus) {

@@ -8,17 +8,17 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/ration-limiter/ration/agent"
-	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/access"
-	"github.com/ration-limiter/ration/internal/daemonapi"
-	"github.com/ration-limiter/ration/internal/driver"
-	"github.com/ration-limiter/ration/internal/stream"
+	"github.com/ration-limiter/ration/internal/agent/driver"
+	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
+	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol/stream"
 )
 
 // Relay splits the host's shares among the processes whose agent library
 // connects to the daemon.
 type Relay struct {
-	server allocator.Server
+	server ledger.Server
 	now    func() time.Duration
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/access"
-	"github.com/ration-limiter/ration/internal/daemonapi"
+	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 	"github.com/ration-limiter/ration/rules"
 )

@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/election"
-	"github.com/ration-limiter/ration/internal/store"
+	"github.com/ration-limiter/ration/internal/leader/checkpoint"
+	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -36,7 +36,7 @@ func (r *replica) campaign(ctx context.Context) error {
 		if err := term.Resign(); err != nil {
 			log.Warn("the next leader must wait for this one's lease", zap.Error(err))
 		}
-		if errors.Is(err, store.ErrFormat) {
+		if errors.Is(err, checkpoint.ErrFormat) {
 			return err
 		}
 		if ctx.Err() == nil {
@@ -94,16 +94,16 @@ func (r *replica) load(ctx context.Context, term *election.Term, log *zap.Logger
 		return nil, err
 	}
 	host, _ := os.Hostname() // without a name no downtime is credited
-	d.store, err = store.Open(ctx, store.Config{Fence: term, Prefix: r.prefix, Host: host, Counters: &r.stored, Log: log})
+	d.store, err = checkpoint.Open(ctx, checkpoint.Config{Fence: term, Prefix: r.prefix, Host: host, Counters: &r.stored, Log: log})
 	if err != nil {
 		return nil, err
 	}
-	config := allocator.Config{Term: term.Number(), Rules: d.rules, Roster: d.store.Roster()}
+	config := ledger.Config{Term: term.Number(), Rules: d.rules, Roster: d.store.Roster()}
 	config.OnDue, config.OnStore = func() { signal(d.due) }, d.store.Wanted
 	if term.Usurped() {
 		config.Overlap = election.TTL
 	}
-	d.ledger = allocator.New(d.now(), time.Now(), config)
+	d.ledger = ledger.New(d.now(), time.Now(), config)
 	return d, d.store.Restore(ctx, d.ledger, d.now)
 }
 

@@ -6,9 +6,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/admin"
-	"github.com/ration-limiter/ration/internal/stream"
+	"github.com/ration-limiter/ration/internal/leader/admin"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/stream"
 )
 
 var errUndecided = errors.New("the leader cannot decide just now: try again")
@@ -19,14 +19,14 @@ func (r *replica) Check(ctx context.Context, rule, key string, cost int64) (admi
 	if now.phase != serving {
 		return admin.Decision{}, errUndecided
 	}
-	answer, err := now.driver.askOnce(ctx, allocator.Part{Key: allocator.Key{Rule: rule, Name: key}, Cost: cost})
+	answer, err := now.driver.askOnce(ctx, protocol.Part{Key: protocol.Key{Rule: rule, Name: key}, Cost: cost})
 	if err != nil {
 		return admin.Decision{}, err
 	}
-	if answer.Verdict == allocator.Undecided {
+	if answer.Verdict == protocol.Undecided {
 		return admin.Decision{}, errUndecided
 	}
-	decision := admin.Decision{Rule: rule, Allowed: answer.Verdict == allocator.Admitted, Outage: answer.Outage}
+	decision := admin.Decision{Rule: rule, Allowed: answer.Verdict == protocol.Admitted, Outage: answer.Outage}
 	if len(answer.States) > 0 {
 		decision.Remaining = max(answer.States[0].Level, 0)
 	}
@@ -44,43 +44,43 @@ func (r *replica) Check(ctx context.Context, rule, key string, cost int64) (admi
 
 // askOnce joins as an agent for the length of one ask. A lasting agent here
 // would die with the leader, and make its successor wait out a lease.
-func (d *driver) askOnce(ctx context.Context, part allocator.Part) (allocator.Answer, error) {
+func (d *driver) askOnce(ctx context.Context, part protocol.Part) (protocol.Answer, error) {
 	pending := make(chan struct{}, 1)
-	link, err := d.Join(0, allocator.Hello{ID: allocator.AgentID(rand.Uint64() | 1), Name: "admin check"}, func() { signal(pending) })
+	link, err := d.Join(0, protocol.Hello{ID: protocol.AgentID(rand.Uint64() | 1), Name: "admin check"}, func() { signal(pending) })
 	if err != nil {
-		return allocator.Answer{}, err
+		return protocol.Answer{}, err
 	}
 	var seq uint64
-	send := func(report allocator.Report) error {
+	send := func(report protocol.Report) error {
 		seq++
 		report.Seq, report.Term, report.Clock, report.Complete = seq, d.term.Number(), d.now(), true
 		return d.Report(0, link, &report)
 	}
 	defer link.Close()
-	defer func() { _ = send(allocator.Report{Closing: true}) }() // its lease ends it otherwise
+	defer func() { _ = send(protocol.Report{Closing: true}) }() // its lease ends it otherwise
 
 	for {
 		now, trusted := d.clock()
 		if !trusted {
-			return allocator.Answer{}, stream.ErrStopped
+			return protocol.Answer{}, stream.ErrStopped
 		}
 		switch update, ok := link.Drain(now); {
 		case len(update.Answers) > 0:
 			return update.Answers[0], nil
 		case len(update.Seats) > 0 && seq == 0:
-			err = send(allocator.Report{Opened: true, Asks: []allocator.Ask{{ID: 1, Parts: []allocator.Part{part}}}})
+			err = send(protocol.Report{Opened: true, Asks: []protocol.Ask{{ID: 1, Parts: []protocol.Part{part}}}})
 		case !ok:
 			select {
 			case <-pending:
 				err = link.Err()
-			case <-time.After(allocator.Lease):
+			case <-time.After(protocol.Lease):
 				err = errUndecided
 			case <-ctx.Done():
 				err = ctx.Err()
 			}
 		}
 		if err != nil {
-			return allocator.Answer{}, err
+			return protocol.Answer{}, err
 		}
 	}
 }

@@ -10,14 +10,14 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/access"
+	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/serve"
 )
 
 const (
 	// maxAgentConns leaves room for standbys, and for agents that are reconnecting.
-	maxAgentConns = allocator.MaxAgents + 10_000
+	maxAgentConns = protocol.MaxAgents + 10_000
 	maxHTTPConns  = 1024
 )
 

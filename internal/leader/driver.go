@@ -6,10 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/election"
-	"github.com/ration-limiter/ration/internal/store"
-	"github.com/ration-limiter/ration/internal/stream"
+	"github.com/ration-limiter/ration/internal/leader/checkpoint"
+	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/stream"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -17,8 +18,8 @@ import (
 // the term is trusted.
 type driver struct {
 	term     *election.Term
-	ledger   *allocator.Ledger
-	store    *store.Store
+	ledger   *ledger.Ledger
+	store    *checkpoint.Store
 	governor *governor
 	// rules are the ones that the term began with.
 	rules *rules.Set
@@ -64,9 +65,9 @@ func (d *driver) serve(s *stream.Stream, halt <-chan struct{}) error {
 	return s.Serve(halt, d, d.clock)
 }
 
-// Join implements allocator.Server. Like Report, it reads the clock again,
+// Join implements ledger.Server. Like Report, it reads the clock again,
 // since it may have waited.
-func (d *driver) Join(_ time.Duration, hello allocator.Hello, notify func()) (link *allocator.Link, err error) {
+func (d *driver) Join(_ time.Duration, hello protocol.Hello, notify func()) (link *ledger.Link, err error) {
 	err = d.act(func(now time.Duration) error {
 		link, err = d.ledger.Join(now, hello, notify)
 		return err
@@ -74,8 +75,8 @@ func (d *driver) Join(_ time.Duration, hello allocator.Hello, notify func()) (li
 	return link, err
 }
 
-// Report implements allocator.Server.
-func (d *driver) Report(_ time.Duration, link *allocator.Link, report *allocator.Report) error {
+// Report implements ledger.Server.
+func (d *driver) Report(_ time.Duration, link *ledger.Link, report *protocol.Report) error {
 	busy := d.governor.busy()
 	if busy {
 		d.governor.takeTurn()
@@ -113,7 +114,7 @@ func (d *driver) wake(ctx context.Context) {
 		select {
 		case <-timer.C:
 			if d.act(func(now time.Duration) error { d.ledger.Wake(now); return nil }) != nil {
-				timer.Reset(allocator.DefaultInterval)
+				timer.Reset(protocol.DefaultInterval)
 				continue
 			}
 		case <-d.due:

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/backoff"
 
 	"github.com/ration-limiter/ration/internal/access/credential"
-	"github.com/ration-limiter/ration/internal/etcdserver"
+	"github.com/ration-limiter/ration/internal/leader/etcdserver"
 )
 
 func (c *Config) embedded() bool { return len(c.Etcd) == 0 }

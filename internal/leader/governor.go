@@ -6,7 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 const (
@@ -97,12 +98,12 @@ func (g *governor) measure(agents int) time.Duration {
 	default:
 		block -= block / 16
 	}
-	g.extraBlock.Store(int64(min(max(block, minBlock), allocator.MaxBlock) - minBlock))
-	return max(allocator.DefaultInterval, time.Duration(agents)*intervalPerAgent, 4*lag)
+	g.extraBlock.Store(int64(min(max(block, minBlock), protocol.MaxBlock) - minBlock))
+	return max(protocol.DefaultInterval, time.Duration(agents)*intervalPerAgent, 4*lag)
 }
 
 // admit counts a report and sheds its asks if they are stale. Usage is never shed.
-func (g *governor) admit(link *allocator.Link, report *allocator.Report, now time.Duration, busy bool) {
+func (g *governor) admit(link *ledger.Link, report *protocol.Report, now time.Duration, busy bool) {
 	g.reports.Add(1)
 	g.asks.Add(int64(len(report.Asks)))
 	block, age := g.block(), link.Age(now, report)

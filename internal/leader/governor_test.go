@@ -7,14 +7,16 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
 )
 
 func TestTheIntervalFollowsAgentsAndTheWaitForATurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := &governor{epoch: time.Now(), turns: make(chan struct{}, 1)}
-		require.Equal(t, allocator.DefaultInterval, g.measure(500))
+		require.Equal(t, protocol.DefaultInterval, g.measure(500))
 		require.Equal(t, time.Second, g.measure(5000))
 		require.False(t, g.busy())
 
@@ -26,18 +28,18 @@ func TestTheIntervalFollowsAgentsAndTheWaitForATurn(t *testing.T) {
 		for range 10 {
 			g.measure(1)
 		}
-		require.Equal(t, allocator.DefaultInterval, g.measure(1))
+		require.Equal(t, protocol.DefaultInterval, g.measure(1))
 		require.False(t, g.busy())
 	})
 }
 
-func openLink(t *testing.T, now time.Duration) *allocator.Link {
+func openLink(t *testing.T, now time.Duration) *ledger.Link {
 	t.Helper()
-	ledger := allocator.New(now, time.Now(), allocator.Config{Term: 1})
-	link, err := ledger.Join(now, allocator.Hello{ID: 1}, func() {})
+	ledger := ledger.New(now, time.Now(), ledger.Config{Term: 1})
+	link, err := ledger.Join(now, protocol.Hello{ID: 1}, func() {})
 	require.NoError(t, err)
-	ledger.RosterStored([]allocator.AgentID{1})
-	require.NoError(t, ledger.Report(now, link, &allocator.Report{Seq: 1, Opened: true}))
+	ledger.RosterStored([]protocol.AgentID{1})
+	require.NoError(t, ledger.Report(now, link, &protocol.Report{Seq: 1, Opened: true}))
 	return link
 }
 
@@ -49,14 +51,14 @@ func TestOnlyABusyLeaderShedsAndOnlyStaleImpatientAsks(t *testing.T) {
 		shed bool
 	}{{false, deadAsk, false}, {true, staleAsk / 2, false}, {true, time.Second, true}} {
 		link := openLink(t, 0)
-		report := allocator.Report{Clock: now - c.age, Usages: make([]allocator.Usage, 1), Asks: []allocator.Ask{{ID: 1}, {ID: 2, Patience: time.Hour}}}
+		report := protocol.Report{Clock: now - c.age, Usages: make([]protocol.Usage, 1), Asks: []protocol.Ask{{ID: 1}, {ID: 2, Patience: time.Hour}}}
 		newGovernor().admit(link, &report, now, c.busy)
 
 		update, _ := link.Drain(now)
 		require.Len(t, report.Usages, 1)
 		if c.shed {
-			require.Equal(t, []allocator.Ask{{ID: 2, Patience: time.Hour}}, report.Asks)
-			require.Equal(t, []allocator.Answer{{ID: 1, Verdict: allocator.Undecided, Block: update.Answers[0].Block}}, update.Answers)
+			require.Equal(t, []protocol.Ask{{ID: 2, Patience: time.Hour}}, report.Asks)
+			require.Equal(t, []protocol.Answer{{ID: 1, Verdict: protocol.Undecided, Block: update.Answers[0].Block}}, update.Answers)
 			require.InDelta(t, minBlock*3/4, update.Answers[0].Block, float64(minBlock/4))
 		} else {
 			require.Len(t, report.Asks, 2)
@@ -71,7 +73,7 @@ func TestAgentsHoldBackLongerWhileSheddingLasts(t *testing.T) {
 		g.wentStale.Store(true)
 		g.measure(1)
 	}
-	require.Equal(t, allocator.MaxBlock, g.block())
+	require.Equal(t, protocol.MaxBlock, g.block())
 	for range 50 {
 		g.measure(1)
 	}
@@ -83,11 +85,11 @@ func TestFewAsksAmongManyReportsAreNotShed(t *testing.T) {
 	link := openLink(t, 0)
 	g := newGovernor()
 	for range 10 {
-		g.admit(link, &allocator.Report{}, now, true)
+		g.admit(link, &protocol.Report{}, now, true)
 	}
 	g.measure(1)
 
-	stale := allocator.Report{Clock: now - deadAsk, Asks: make([]allocator.Ask, 3)}
+	stale := protocol.Report{Clock: now - deadAsk, Asks: make([]protocol.Ask, 3)}
 	g.admit(link, &stale, now, true)
 	require.Len(t, stale.Asks, 3)
 
@@ -98,19 +100,19 @@ func TestFewAsksAmongManyReportsAreNotShed(t *testing.T) {
 
 func TestNoTokenGoesToACallerWhoHasGivenUp(t *testing.T) {
 	const now = time.Minute
-	require.Greater(t, allocator.AtLeast(deadAsk), host.AskTimeout)
+	require.Greater(t, tokens.AtLeast(deadAsk), core.AskTimeout)
 	link := openLink(t, 0)
-	report := allocator.Report{Clock: now - deadAsk - 1, Asks: []allocator.Ask{{ID: 1}, {ID: 2, Patience: time.Hour}}}
+	report := protocol.Report{Clock: now - deadAsk - 1, Asks: []protocol.Ask{{ID: 1}, {ID: 2, Patience: time.Hour}}}
 	newGovernor().admit(link, &report, now, false)
 
 	update, _ := link.Drain(now)
-	require.Equal(t, []allocator.Ask{{ID: 2, Patience: time.Hour}}, report.Asks)
-	require.Equal(t, []allocator.Answer{{ID: 1, Verdict: allocator.Undecided}}, update.Answers, "an idle leader holds nobody back")
+	require.Equal(t, []protocol.Ask{{ID: 2, Patience: time.Hour}}, report.Asks)
+	require.Equal(t, []protocol.Answer{{ID: 1, Verdict: protocol.Undecided}}, update.Answers, "an idle leader holds nobody back")
 }
 
 func TestTheFirstAsksAreNotBlamedForTheTimeThatTheRulesTook(t *testing.T) {
 	const now = time.Minute
-	report := allocator.Report{Clock: now - 3*time.Second, Asks: make([]allocator.Ask, 1)}
+	report := protocol.Report{Clock: now - 3*time.Second, Asks: make([]protocol.Ask, 1)}
 	newGovernor().admit(openLink(t, now), &report, now, true)
 	require.Len(t, report.Asks, 1)
 }

@@ -11,11 +11,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/access/credential"
-	"github.com/ration-limiter/ration/internal/admin"
+	"github.com/ration-limiter/ration/internal/leader/admin"
+	"github.com/ration-limiter/ration/internal/leader/web"
+	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/serve"
-	"github.com/ration-limiter/ration/internal/web"
 )
 
 func (r *replica) httpHandler() (http.Handler, error) {
@@ -95,7 +95,7 @@ func (r *replica) rulesFileError() error {
 }
 
 // Ledger implements admin.Live.
-func (r *replica) Ledger() (*allocator.Ledger, time.Duration) {
+func (r *replica) Ledger() (*ledger.Ledger, time.Duration) {
 	now, _ := r.state.Load()
 	if now.driver == nil {
 		return nil, 0

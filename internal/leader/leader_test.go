@@ -19,9 +19,9 @@ import (
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/access/credential"
-	"github.com/ration-limiter/ration/internal/etcdtest"
 	"github.com/ration-limiter/ration/internal/leader"
-	"github.com/ration-limiter/ration/internal/leadertest"
+	"github.com/ration-limiter/ration/internal/testkit/etcdtest"
+	"github.com/ration-limiter/ration/internal/testkit/leadertest"
 )
 
 // call makes a GET, or a POST if there is a body.

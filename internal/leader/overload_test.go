@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 // The model's one core. Reading an ask is paid for even if it is then shed.
@@ -49,7 +49,7 @@ func overload(t *testing.T, agents int, times float64) (useful, fairness float64
 			})
 			running.Go(func() {
 				for at := range sent {
-					report := allocator.Report{Clock: at, Asks: make([]allocator.Ask, batch)}
+					report := protocol.Report{Clock: at, Asks: make([]protocol.Ask, batch)}
 					g.takeTurn()
 					g.admit(link, &report, now(), g.busy())
 					time.Sleep(time.Duration(batch)*readCost + time.Duration(len(report.Asks))*serveCost)

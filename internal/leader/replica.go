@@ -15,13 +15,13 @@ import (
 
 	"github.com/ration-limiter/ration/election"
 	"github.com/ration-limiter/ration/internal/access"
-	"github.com/ration-limiter/ration/internal/latest"
-	"github.com/ration-limiter/ration/internal/rulefile"
-	"github.com/ration-limiter/ration/internal/rulestore"
+	"github.com/ration-limiter/ration/internal/base/latest"
+	"github.com/ration-limiter/ration/internal/leader/checkpoint"
+	"github.com/ration-limiter/ration/internal/leader/rulefile"
+	"github.com/ration-limiter/ration/internal/leader/rulestore"
+	"github.com/ration-limiter/ration/internal/protocol/stream"
+	"github.com/ration-limiter/ration/internal/protocol/wire"
 	"github.com/ration-limiter/ration/internal/serve"
-	"github.com/ration-limiter/ration/internal/store"
-	"github.com/ration-limiter/ration/internal/stream"
-	"github.com/ration-limiter/ration/internal/wire"
 )
 
 const (
@@ -47,7 +47,7 @@ type replica struct {
 	state latest.Value[state]
 
 	elections atomic.Int64
-	stored    store.Counters
+	stored    checkpoint.Counters
 	// fileError is why the rules file could not be stored.
 	fileError latest.Value[error]
 }
@@ -153,7 +153,7 @@ func (r *replica) run(ctx context.Context, client *clientv3.Client, listeners Li
 	})
 	running.Go(func() { r.election.Observe(background, r.observed) })
 	if period := r.config.EtcdCompaction; period > 0 {
-		running.Go(func() { store.Maintain(background, client, period, r.log) })
+		running.Go(func() { checkpoint.Maintain(background, client, period, r.log) })
 	}
 	r.log.Info("listening", zap.String("agents", r.self.Address), zap.String("http", r.self.Detail))
 

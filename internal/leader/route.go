@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/election"
-	"github.com/ration-limiter/ration/internal/stream"
+	"github.com/ration-limiter/ration/internal/protocol/stream"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ration-limiter/ration/internal/access"
-	"github.com/ration-limiter/ration/internal/version"
+	"github.com/ration-limiter/ration/internal/base/version"
 )
 
 const (

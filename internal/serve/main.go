@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/ration-limiter/ration/internal/version"
+	"github.com/ration-limiter/ration/internal/base/version"
 )
 
 // Command is a struct of kong flags that can run a server until ctx ends.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ration-limiter/ration/internal/envelope"
+	"github.com/ration-limiter/ration/internal/sim/envelope"
 	"github.com/ration-limiter/ration/rules"
 )
 

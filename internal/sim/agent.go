@@ -4,8 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
 )
 
 const (
@@ -18,8 +19,8 @@ const (
 // agent is a process with the library in it, or a daemon.
 type agent struct {
 	process
-	id   allocator.AgentID
-	core *host.Core
+	id   protocol.AgentID
+	core *core.Core
 	path path
 	// daemon, if set, returns the daemon that the agent connects to.
 	daemon     func() *agent
@@ -32,23 +33,23 @@ type agent struct {
 	tick        timer
 
 	// onUpdate sees each update before the core does.
-	onUpdate func(*allocator.Update)
+	onUpdate func(*protocol.Update)
 	// onReport sees each report, and onApplied follows each update.
-	onReport  func(*allocator.Report)
+	onReport  func(*protocol.Report)
 	onApplied func()
 	openCalls int
 }
 
 func (w *world) startAgent(daemon func() *agent) *agent {
 	w.lastID++
-	a := &agent{process: w.newProcess(), id: allocator.AgentID(w.lastID << 2), daemon: daemon}
+	a := &agent{process: w.newProcess(), id: protocol.AgentID(w.lastID << 2), daemon: daemon}
 	if a.path.roundTrip = w.roundTrip; daemon != nil {
 		a.path.roundTrip = loopback
 	}
-	a.core = host.New(a.clock(), host.Config{Now: a.clock, OnReport: func() { a.wantsReport = true }, OnDue: func() {}})
+	a.core = core.New(a.clock(), core.Config{Now: a.clock, OnReport: func() { a.wantsReport = true }, OnDue: func() {}})
 	a.process.settle = a.settle
-	a.onUpdate, a.onReport, a.onApplied = func(*allocator.Update) {}, func(*allocator.Report) {}, func() {}
-	a.after(w.between(0, allocator.DefaultInterval), a.connect)
+	a.onUpdate, a.onReport, a.onApplied = func(*protocol.Update) {}, func(*protocol.Report) {}, func() {}
+	a.after(w.between(0, protocol.DefaultInterval), a.connect)
 	return a
 }
 
@@ -97,7 +98,7 @@ func (a *agent) disconnect() {
 	a.after(wait, a.connect)
 }
 
-func (a *agent) apply(update *allocator.Update) {
+func (a *agent) apply(update *protocol.Update) {
 	a.stream.heard = true
 	a.lastDaemon = a.stream.server.daemon
 	a.onUpdate(update)
@@ -141,7 +142,7 @@ func (a *agent) stop() {
 
 // result is what a caller learns.
 type result struct {
-	host.Outcome
+	core.Outcome
 	err error
 	// asked is set if the call had to wait.
 	asked bool
@@ -149,23 +150,23 @@ type result struct {
 
 // decide makes a call as the library's Allow, AllowAll and TryAcquire do. It
 // returns the call if that is still under way.
-func (a *agent) decide(verb host.Verb, parts []allocator.Part, done func(result)) *host.Call {
-	var room [2]host.Request
+func (a *agent) decide(verb core.Verb, parts []protocol.Part, done func(result)) *core.Call {
+	var room [2]core.Request
 	requests := room[:0]
 	for _, part := range parts {
 		t := a.core.Table(part.Key.Rule)
 		if t == nil {
-			done(result{err: host.ErrNotReady})
+			done(result{err: core.ErrNotReady})
 			return nil
 		}
-		requests = append(requests, host.Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb})
+		requests = append(requests, core.Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb})
 	}
 	if outcome, ok := a.decideFast(requests); ok {
 		done(result{Outcome: outcome})
 		return nil
 	}
 	var r result
-	var call *host.Call
+	var call *core.Call
 	if len(requests) == 1 {
 		r.Outcome, call, r.err = a.core.Decide(a.clock(), &requests[0])
 	} else {
@@ -180,52 +181,52 @@ func (a *agent) decide(verb host.Verb, parts []allocator.Part, done func(result)
 }
 
 // decideFast tries what the library tries without a lock.
-func (a *agent) decideFast(requests []host.Request) (outcome host.Outcome, ok bool) {
-	var room [2]host.Draw
+func (a *agent) decideFast(requests []core.Request) (outcome core.Outcome, ok bool) {
+	var room [2]core.Draw
 	draws := room[:0]
 	for _, r := range requests {
-		draws = append(draws, host.Draw{Found: r.Table.Find(r.Key), Cost: r.Cost})
+		draws = append(draws, core.Draw{Found: r.Table.Find(r.Key), Cost: r.Cost})
 	}
 	switch first := draws[0]; {
-	case requests[0].Verb == host.Acquire:
+	case requests[0].Verb == core.Acquire:
 		_, ok = a.core.Acquire(a.clock(), first.Found)
 	case len(draws) > 1:
-		_, _, ok = host.TakeAll(draws)
+		_, _, ok = core.TakeAll(draws)
 	default:
 		if _, ok = first.Take(first.Cost); !ok {
 			ok = a.core.Quick(a.clock(), first.Found, first.Cost, &outcome)
 			return outcome, ok
 		}
 	}
-	return host.Outcome{Allowed: true}, ok
+	return core.Outcome{Allowed: true}, ok
 }
 
 // release returns a permit as the library does.
-func (a *agent) release(key allocator.Key, acquired time.Duration) {
+func (a *agent) release(key protocol.Key, acquired time.Duration) {
 	if t := a.core.Table(key.Rule); acquired != 0 || !t.Find(key.Name).Release() {
 		a.core.Release(a.clock(), t, key.Name, acquired)
 	}
 }
 
 // wait makes a call as the library's Wait and Acquire do, giving up after patience.
-func (a *agent) wait(verb host.Verb, part allocator.Part, patience time.Duration, done func(result)) {
+func (a *agent) wait(verb core.Verb, part protocol.Part, patience time.Duration, done func(result)) {
 	t := a.core.Table(part.Key.Rule)
 	if t == nil {
-		done(result{err: host.ErrNotReady})
+		done(result{err: core.ErrNotReady})
 		return
 	}
-	request := host.Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb}
+	request := core.Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb}
 	if outcome, ok := a.core.Pass(a.clock(), &request); ok {
 		done(result{Outcome: outcome})
 		return
 	}
-	call := a.core.Wait(a.clock(), &request, allocator.Add(a.clock(), patience), resume(done))
+	call := a.core.Wait(a.clock(), &request, tokens.Add(a.clock(), patience), resume(done))
 	if patience != never {
 		a.giveUpAfter(patience, call, done)
 	}
 }
 
-func (a *agent) giveUpAfter(patience time.Duration, call *host.Call, done func(result)) {
+func (a *agent) giveUpAfter(patience time.Duration, call *core.Call, done func(result)) {
 	a.after(patience, func() {
 		if a.core.Abandon(a.clock(), call) {
 			done(result{asked: true})
@@ -234,8 +235,8 @@ func (a *agent) giveUpAfter(patience time.Duration, call *host.Call, done func(r
 }
 
 // resume runs under the core's locks, so done must leave the core alone.
-func resume(done func(result)) host.Done {
-	return func(_ time.Duration, _ *host.Call, outcome host.Outcome, err error) {
+func resume(done func(result)) core.Done {
+	return func(_ time.Duration, _ *core.Call, outcome core.Outcome, err error) {
 		done(result{outcome, err, true})
 	}
 }

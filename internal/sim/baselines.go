@@ -4,8 +4,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/envelope"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/sim/envelope"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -64,9 +64,9 @@ func RunBaseline(s Scenario, baseline Baseline) (Result, error) {
 		run.peers[i] = peer{buckets: map[string]*floatBucket{}, known: make([]int, len(run.peers))}
 	}
 	scorer, random := NewScorer(rule, s.Load.Hosts, time.Time{}), rand.New(rand.NewPCG(s.Seed, 2))
-	exchange := allocator.DefaultInterval
+	exchange := protocol.DefaultInterval
 	for call := range s.Load.Arrivals(s.Seed) {
-		for ; exchange <= call.At; exchange += allocator.DefaultInterval {
+		for ; exchange <= call.At; exchange += protocol.DefaultInterval {
 			run.exchange(exchange, baseline, random)
 		}
 		p := &run.peers[call.Host]

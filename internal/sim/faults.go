@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 // trustMargin is how long before its lease ends a leader stops trusting it.
@@ -29,7 +29,7 @@ func (t *trial) injectFault() {
 
 // outageSpan is sometimes less than a timeout, and sometimes more than a lease.
 func (t *trial) outageSpan() time.Duration {
-	return t.between(time.Millisecond, allocator.Lease*3/2) >> t.rand.IntN(4)
+	return t.between(time.Millisecond, protocol.Lease*3/2) >> t.rand.IntN(4)
 }
 
 // succeed elects the next leader after a delay, unless another fault has.

@@ -7,8 +7,11 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/envelope"
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/sim/envelope"
+	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -30,7 +33,7 @@ type judge struct {
 type admission struct {
 	envelope.Admission
 	// host is the agent that the leader knows.
-	host allocator.AgentID
+	host protocol.AgentID
 	// guesser made the decision under an outage policy: an agent, or a leader's term.
 	guesser *agent
 	term    int64
@@ -46,7 +49,7 @@ type observed struct {
 	largest map[string]allocator.Share
 	// asks holds the parts of each ask, and guessed is the cost by rule that the update
 	// being applied admits on incomplete knowledge.
-	asks    map[uint64][]allocator.Part
+	asks    map[uint64][]protocol.Part
 	guessed map[string]int64
 	// guessers is the terms whose guesses a daemon may have passed on.
 	guessers map[int64]bool
@@ -55,7 +58,7 @@ type observed struct {
 // forgotten is usage that only a leader and an agent that never reached the
 // next one knew of.
 type forgotten struct {
-	host     allocator.AgentID
+	host     protocol.AgentID
 	from, to time.Duration
 }
 
@@ -73,20 +76,20 @@ func newJudge(t *trial) *judge {
 
 func (j *judge) watch(a *agent) {
 	o := &observed{
-		peers: allocator.MaxAgents, largest: map[string]allocator.Share{},
-		guessers: map[int64]bool{}, asks: map[uint64][]allocator.Part{}, guessed: map[string]int64{},
+		peers: protocol.MaxAgents, largest: map[string]allocator.Share{},
+		guessers: map[int64]bool{}, asks: map[uint64][]protocol.Part{}, guessed: map[string]int64{},
 	}
 	j.agents[a] = o
-	a.onReport = func(report *allocator.Report) {
+	a.onReport = func(report *protocol.Report) {
 		for _, ask := range report.Asks {
 			o.asks[ask.ID] = ask.Parts
 		}
 	}
 	a.onApplied = func() { clear(o.guessed) }
-	a.onUpdate = func(update *allocator.Update) {
+	a.onUpdate = func(update *protocol.Update) {
 		o.term = update.Term
 		for _, answer := range update.Answers {
-			if answer.Outage && answer.Verdict == allocator.Admitted {
+			if answer.Outage && answer.Verdict == protocol.Admitted {
 				o.guessers[o.term] = true
 				for _, part := range o.asks[answer.ID] {
 					o.guessed[part.Key.Rule] += part.Cost
@@ -113,12 +116,12 @@ func (j *judge) fail(format string, values ...any) {
 }
 
 // begin notes a call and returns the function that takes its result.
-func (j *judge) begin(a *agent, parts []allocator.Part, then func(result)) func(result) {
+func (j *judge) begin(a *agent, parts []protocol.Part, then func(result)) func(result) {
 	w, began := j.trial.world, j.trial.now
 	a.openCalls++
 	return func(r result) {
 		a.openCalls--
-		if r.err != nil && !errors.Is(r.err, host.ErrNotReady) && !errors.Is(r.err, host.ErrClosed) {
+		if r.err != nil && !errors.Is(r.err, core.ErrNotReady) && !errors.Is(r.err, core.ErrClosed) {
 			j.fail("a call failed: %v", r.err)
 		}
 		if r.Allowed {
@@ -177,9 +180,9 @@ func (j *judge) closed(a *agent) {
 
 // forget excuses what missing agents spent of slow keys since the last
 // checkpoint could have known, which is up to a lease before it was taken.
-func (j *judge) forget(missing []allocator.AgentID, checkpointed time.Duration) {
+func (j *judge) forget(missing []protocol.AgentID, checkpointed time.Duration) {
 	for _, id := range missing {
-		j.forgotten = append(j.forgotten, forgotten{id, checkpointed - allocator.Lease - time.Second, j.trial.now})
+		j.forgotten = append(j.forgotten, forgotten{id, checkpointed - protocol.Lease - time.Second, j.trial.now})
 	}
 }
 
@@ -203,7 +206,7 @@ func (j *judge) checkEnvelope(rule *rules.Rule) {
 	var total int64
 	for _, a := range j.admissions[rule.Name] {
 		excused := func(f forgotten) bool { return f.host == a.host && a.Return >= f.from && a.Call <= f.to }
-		if forgotten := allocator.Slow(&limit) && slices.ContainsFunc(j.forgotten, excused); !a.outage && !forgotten {
+		if forgotten := ledger.Slow(&limit) && slices.ContainsFunc(j.forgotten, excused); !a.outage && !forgotten {
 			exact, total = append(exact, a.Admission), total+a.Cost
 		}
 	}
@@ -240,7 +243,7 @@ func (j *judge) checkOutages(rule *rules.Rule) {
 		if o := j.agents[who.agent]; o != nil {
 			split := float64((rule.Limit.Burst + o.peers - 1) / o.peers)
 			share := o.largest[rule.Name]
-			perSecond = max(rate*split/burst, float64(share.Rate)/allocator.PerSecond)
+			perSecond = max(rate*split/burst, float64(share.Rate)/tokens.PerSecond)
 			if most = split + float64(share.Cap); who.agent.relay != nil {
 				perSecond, most = perSecond+rate*float64(len(o.guessers)), most+burst*float64(len(o.guessers))
 			}

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
 )
 
 const (
@@ -14,21 +16,21 @@ const (
 	writeTime = 5 * time.Millisecond
 	// checkpointGap is the time between checkpoints that nothing hurries.
 	checkpointGap = time.Second
-	never         = allocator.Forever
+	never         = tokens.Forever
 )
 
 // etcd holds what a leader stores. Only the newest term can write.
 type etcd struct {
 	term      int64
 	downUntil time.Duration
-	roster    []allocator.AgentID
+	roster    []protocol.AgentID
 	records   []storedRecord
 	// checkpointed is when the last checkpoint that completed had begun.
 	checkpointed time.Duration
 }
 
 type storedRecord struct {
-	allocator.Record
+	protocol.Record
 	at time.Duration
 }
 
@@ -36,7 +38,7 @@ type storedRecord struct {
 type leader struct {
 	process
 	server server
-	ledger *allocator.Ledger
+	ledger *ledger.Ledger
 	term   int64
 	// trustedUntil is when it can no longer confirm its election lease.
 	trustedUntil time.Duration
@@ -44,28 +46,28 @@ type leader struct {
 
 	storeWanted, storing bool
 	// silent lists the agents of the inherited roster that have not reported.
-	silent map[allocator.AgentID]bool
+	silent map[protocol.AgentID]bool
 	// onSettled is called when it stops waiting for them.
-	onSettled func(missing []allocator.AgentID)
+	onSettled func(missing []protocol.AgentID)
 }
 
 // elect starts a new term from what etcd holds.
 func (w *world) elect(overlap time.Duration) *leader {
 	w.etcd.term++
-	l := &leader{process: w.newProcess(), term: w.etcd.term, trustedUntil: never, silent: map[allocator.AgentID]bool{}}
-	l.ledger = allocator.New(l.clock(), l.wall(), allocator.Config{
+	l := &leader{process: w.newProcess(), term: w.etcd.term, trustedUntil: never, silent: map[protocol.AgentID]bool{}}
+	l.ledger = ledger.New(l.clock(), l.wall(), ledger.Config{
 		Term: l.term, Rules: w.rules, Roster: w.etcd.roster, Overlap: overlap, Shards: 2,
 		OnStore: func() { l.storeWanted = true },
 	})
 	for _, stored := range w.etcd.records {
-		stored.Age = allocator.AtLeast(w.now - stored.at)
+		stored.Age = tokens.AtLeast(w.now - stored.at)
 		l.ledger.Restore(l.clock(), stored.Record)
 	}
 	for _, id := range w.etcd.roster {
 		l.silent[id] = true
 	}
 	l.server = server{process: &l.process, core: l.ledger, serving: l.trusted}
-	l.server.onReport = func(a *agent, report *allocator.Report) {
+	l.server.onReport = func(a *agent, report *protocol.Report) {
 		if report.Opened {
 			delete(l.silent, a.id)
 		}
@@ -122,7 +124,7 @@ func (l *leader) store() {
 	l.storeWanted, l.storing = false, true
 	roster, changed := l.ledger.Roster()
 	begun, round := w.now, l.ledger.Checkpoint(l.clock())
-	var records []allocator.Record
+	var records []protocol.Record
 	if round != nil {
 		records = round.Next(l.clock(), round.Left())
 	}

@@ -16,13 +16,13 @@ import (
 func TestTrialsCatchMutants(t *testing.T) {
 	for name, mutant := range map[string]struct{ file, from, to string }{
 		"no shrink before grow": {
-			"../../allocator/partition.go", "p.book(h, h.booked.plus(Share{Cap: tokens}).AtLeast(share))", "p.book(h, share)",
+			"../ledger/partition.go", "p.book(h, h.booked.Plus(allocator.Share{Cap: amount}).AtLeast(share))", "p.book(h, share)",
 		},
 		"no term check": {
-			"../host/session.go", "0 < term && term < c.term &&", "false &&",
+			"../agent/core/session.go", "0 < term && term < c.term &&", "false &&",
 		},
 		"no wait for missing leases": {
-			"../../allocator/recovery.go", "r.deadline = r.renewFrom + atMost(Lease)", "r.deadline = r.holdUntil",
+			"../ledger/recovery.go", "r.deadline = r.renewFrom + tokens.AtMost(protocol.Lease)", "r.deadline = r.holdUntil",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -39,7 +39,7 @@ func TestTrialsCatchMutants(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
 
-			output, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "../cmd/sim", "soak", "--seeds", "2000").CombinedOutput()
+			output, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "../../tools/sim", "soak", "--seeds", "2000").CombinedOutput()
 			require.Error(t, err, "%s", output)
 			require.Regexp(t, "over the limit|permits in use|of its quota", string(output))
 			t.Logf("%s", output)

@@ -3,18 +3,19 @@ package sim
 import (
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 // server is the part of a leader or a daemon that takes streams.
 type server struct {
 	*process
-	core   allocator.Server
+	core   ledger.Server
 	daemon *agent // nil for a leader
 	// serving reports whether it may act right now.
 	serving func() bool
 	// onReport, if set, sees each report that was accepted.
-	onReport func(*agent, *allocator.Report)
+	onReport func(*agent, *protocol.Report)
 	streams  []*stream
 	ready    []*stream
 }
@@ -23,7 +24,7 @@ type server struct {
 type stream struct {
 	agent   *agent
 	server  *server
-	link    *allocator.Link
+	link    *ledger.Link
 	up      pipe
 	down    pipe
 	ended   bool // at the server
@@ -90,7 +91,7 @@ func (v *server) accept(s *stream) {
 		s.end()
 		return
 	}
-	link, err := v.core.Join(v.clock(), allocator.Hello{ID: s.agent.id}, func() { v.ready = append(v.ready, s) })
+	link, err := v.core.Join(v.clock(), protocol.Hello{ID: s.agent.id}, func() { v.ready = append(v.ready, s) })
 	if s.link = link; err != nil {
 		s.end()
 		return
@@ -98,7 +99,7 @@ func (v *server) accept(s *stream) {
 	v.streams = append(v.streams, s)
 }
 
-func (v *server) receive(s *stream, report allocator.Report) {
+func (v *server) receive(s *stream, report protocol.Report) {
 	if s.ended || s.link == nil {
 		return
 	}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/envelope"
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/sim/envelope"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -179,14 +179,14 @@ func Run(s Scenario) (Result, error) {
 		scorer.Offer(call)
 		a := callers[call.Host][w.rand.IntN(len(callers[call.Host]))]
 		a.do(func() {
-			a.decide(host.Spend, []allocator.Part{{Key: allocator.Key{Rule: s.Rule, Name: call.Key}, Cost: call.Cost}}, func(r result) {
+			a.decide(core.Spend, []protocol.Part{{Key: protocol.Key{Rule: s.Rule, Name: call.Key}, Cost: call.Cost}}, func(r result) {
 				scorer.Decide(call, w.now-begin, r.Allowed && !r.Shadowed, !r.asked)
 			})
 		})
 	}
 	w.run(begin + s.Load.Duration - w.now)
 	messages = w.messages - messages
-	w.run(2 * host.AskTimeout)
+	w.run(2 * core.AskTimeout)
 	result := scorer.Result()
 	result.Messages = messages
 	return result, nil

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/envelope"
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/sim/envelope"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -31,12 +32,12 @@ func (t *trial) requireService() error {
 // so a fresh one stands in.
 func (t *trial) requireAccuracy(s subject) error {
 	rule := t.full.Get(s.name)
-	p := probe{trial: t, subject: s, key: allocator.Key{Rule: s.name, Name: trialKey}}
-	if allocator.Slow(&rule.Limit) || t.judge.overdrawn[s.name] > 0 {
+	p := probe{trial: t, subject: s, key: protocol.Key{Rule: s.name, Name: trialKey}}
+	if ledger.Slow(&rule.Limit) || t.judge.overdrawn[s.name] > 0 {
 		p.key.Name = "fresh"
 	} else {
 		p.call(rule.Limit.Burst)
-		if t.run(allocator.Lease); p.admitted == 0 {
+		if t.run(protocol.Lease); p.admitted == 0 {
 			return fmt.Errorf("after the faults, rule %s refuses its whole burst", s.name)
 		}
 	}
@@ -53,7 +54,7 @@ func (t *trial) requireAccuracy(s subject) error {
 		p.wanted++
 	}
 	// The pool seems full until the first reports come, and forfeits that refill once.
-	p.admitted += int64(envelope.PerSecond(rule.Limit.Rate) * 2 * allocator.DefaultInterval.Seconds())
+	p.admitted += int64(envelope.PerSecond(rule.Limit.Rate) * 2 * protocol.DefaultInterval.Seconds())
 	return p.compare("heavy")
 }
 
@@ -61,7 +62,7 @@ func (t *trial) requireAccuracy(s subject) error {
 type probe struct {
 	*trial
 	subject                   subject
-	key                       allocator.Key
+	key                       protocol.Key
 	begin                     time.Duration
 	ideal                     *envelope.Ideal
 	wanted, admitted, outages int64
@@ -70,7 +71,7 @@ type probe struct {
 func (p *probe) call(cost int64) {
 	a := p.caller()
 	a.do(func() {
-		a.decide(host.Spend, []allocator.Part{{Key: p.key, Cost: cost}}, func(r result) {
+		a.decide(core.Spend, []protocol.Part{{Key: p.key, Cost: cost}}, func(r result) {
 			if r.Allowed {
 				p.admitted += cost
 			}
@@ -91,7 +92,7 @@ func (p *probe) offer(load float64, span time.Duration) {
 		}
 		p.call(cost)
 	}
-	p.run(host.AskTimeout)
+	p.run(core.AskTimeout)
 }
 
 func (p *probe) compare(load string) error {
@@ -109,13 +110,13 @@ func (t *trial) requirePermits(s subject) error {
 	a, permits, got := t.caller(), t.full.Get(s.name).Limit.Burst, int64(0)
 	for range permits + 1 {
 		a.do(func() {
-			a.decide(host.Acquire, []allocator.Part{t.part(s)}, func(r result) {
+			a.decide(core.Acquire, []protocol.Part{t.part(s)}, func(r result) {
 				if r.Allowed {
 					got++
 				}
 			})
 		})
-		t.run(host.AskTimeout / 4)
+		t.run(core.AskTimeout / 4)
 	}
 	if got != permits {
 		return fmt.Errorf("after the faults, rule %s gives %d of its %d permits", s.name, got, permits)

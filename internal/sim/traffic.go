@@ -3,8 +3,8 @@ package sim
 import (
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -17,7 +17,7 @@ func (t *trial) moveLoad() {
 	span := t.between(100*time.Millisecond, 3*time.Second)
 	if t.rand.IntN(12) == 0 {
 		// Shares go back after a lease without use, and a rush follows.
-		t.load, t.quietUntil = 6, t.now+allocator.Lease+time.Second
+		t.load, t.quietUntil = 6, t.now+protocol.Lease+time.Second
 		span += t.quietUntil - t.now
 	}
 	if t.faulting {
@@ -53,23 +53,23 @@ func (t *trial) offer(s subject) {
 	a.do(func() { t.call(a, s) })
 }
 
-func (t *trial) part(s subject) allocator.Part {
-	return allocator.Part{Key: allocator.Key{Rule: s.name, Name: trialKey}, Cost: 1 + t.rand.Int64N(s.maxCost)}
+func (t *trial) part(s subject) protocol.Part {
+	return protocol.Part{Key: protocol.Key{Rule: s.name, Name: trialKey}, Cost: 1 + t.rand.Int64N(s.maxCost)}
 }
 
 func (t *trial) kind(s subject) rules.Kind { return t.full.Get(s.name).Limit.Kind }
 
 func (t *trial) call(a *agent, s subject) {
-	parts, verb, choice := []allocator.Part{t.part(s)}, host.Spend, t.rand.IntN(100)
+	parts, verb, choice := []protocol.Part{t.part(s)}, core.Spend, t.rand.IntN(100)
 	if t.kind(s) == rules.Concurrency {
-		verb = host.Acquire
+		verb = core.Acquire
 	} else if other := t.subjects[t.rand.IntN(len(t.subjects))]; choice < 20 && t.kind(other) != rules.Concurrency {
 		parts = append(parts, t.part(other))
 	}
 	done := t.judge.begin(a, parts, func(r result) {
 		switch {
 		case !r.Allowed:
-		case verb == host.Acquire:
+		case verb == core.Acquire:
 			a.after(t.between(0, maxHold), func() {
 				t.judge.release(a)
 				a.release(parts[0].Key, 0)
@@ -91,7 +91,7 @@ func (t *trial) call(a *agent, s subject) {
 		}
 	default:
 		a.decide(verb, parts, done)
-		if table != nil && choice == 50 && verb == host.Spend {
+		if table != nil && choice == 50 && verb == core.Spend {
 			_ = a.core.Charge(a.clock(), table, trialKey, 3) // A closing agent refuses, which is right.
 		} else if table != nil && choice == 51 && t.rand.IntN(4) == 0 {
 			_ = a.core.Pause(a.clock(), table, trialKey, t.between(0, time.Second))

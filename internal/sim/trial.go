@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -155,7 +155,7 @@ func (t *trial) startProcess(s *site, i int) {
 func (t *trial) newTerm(overlap time.Duration) {
 	checkpointed, l := t.etcd.checkpointed, t.elect(overlap)
 	t.say("term %d begins", l.term)
-	l.onSettled = func(missing []allocator.AgentID) {
+	l.onSettled = func(missing []protocol.AgentID) {
 		t.say("term %d settles, missing %v", l.term, missing)
 		t.judge.forget(missing, checkpointed)
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/envelope"
-	"github.com/ration-limiter/ration/internal/host"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/sim/envelope"
 )
 
 func startFleet(t *testing.T, limit string, hosts, processes int) (*world, [][]*agent) {
@@ -21,8 +21,8 @@ func startFleet(t *testing.T, limit string, hosts, processes int) (*world, [][]*
 }
 
 // work waits for cost again and again.
-func work(a *agent, verb host.Verb, cost int64, then func(next func())) {
-	a.wait(verb, allocator.Part{Key: allocator.Key{Rule: RuleName}, Cost: cost}, never, func(r result) {
+func work(a *agent, verb core.Verb, cost int64, then func(next func())) {
+	a.wait(verb, protocol.Part{Key: protocol.Key{Rule: RuleName}, Cost: cost}, never, func(r result) {
 		if r.Allowed {
 			a.after(0, func() { then(func() { work(a, verb, cost, then) }) })
 		}
@@ -50,7 +50,7 @@ func TestWaitersUseTheLimitFairly(t *testing.T) {
 			for i, callers := range fleet {
 				for worker := range 1 + 3*i { // More workers must not win a host more.
 					a := callers[worker%len(callers)]
-					a.do(func() { work(a, host.Spend, 1, func(next func()) { admitted[i]++; next() }) })
+					a.do(func() { work(a, core.Spend, 1, func(next func()) { admitted[i]++; next() }) })
 				}
 			}
 			w.run(2500 * time.Millisecond) // The first burst goes to whoever comes first.
@@ -77,7 +77,7 @@ func TestLargeWaiterIsNotStarvedByOtherHosts(t *testing.T) {
 			cost = 900
 		}
 		a.after(time.Duration(len(fleet)-i)*time.Second/4, func() {
-			work(a, host.Spend, cost, func(next func()) {
+			work(a, core.Spend, cost, func(next func()) {
 				if i == 0 {
 					large++
 				}
@@ -96,9 +96,9 @@ func TestPermitsAreSharedFairlyAndLocally(t *testing.T) {
 	for i, callers := range fleet {
 		for a, workers := callers[0], 20+20*i; workers > 0; workers-- {
 			a.do(func() {
-				work(a, host.Acquire, 1, func(next func()) {
+				work(a, core.Acquire, 1, func(next func()) {
 					a.after(hold, func() {
-						a.release(allocator.Key{Rule: RuleName}, 0)
+						a.release(protocol.Key{Rule: RuleName}, 0)
 						done[i]++
 						next()
 					})
@@ -159,9 +159,9 @@ func TestTargetLatencyFollowsABackendWhoseCapacityHalves(t *testing.T) {
 		w.after(time.Duration(w.rand.ExpFloat64()/offered*float64(time.Second)), arrive)
 		a := fleet[w.rand.IntN(len(fleet))][0]
 		a.do(func() {
-			a.decide(host.Acquire, []allocator.Part{{Key: allocator.Key{Rule: RuleName}, Cost: 1}}, func(r result) {
+			a.decide(core.Acquire, []protocol.Part{{Key: protocol.Key{Rule: RuleName}, Cost: 1}}, func(r result) {
 				if acquired := a.clock(); r.Allowed {
-					b.submit(func() { a.do(func() { a.release(allocator.Key{Rule: RuleName}, acquired) }) })
+					b.submit(func() { a.do(func() { a.release(protocol.Key{Rule: RuleName}, acquired) }) })
 				}
 			})
 		})

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/ration-limiter/ration/internal/schedule"
+	"github.com/ration-limiter/ration/internal/base/schedule"
 	"github.com/ration-limiter/ration/rules"
 )
 

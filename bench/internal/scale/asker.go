@@ -12,9 +12,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/host"
-	"github.com/ration-limiter/ration/internal/uplink"
+	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/agent/uplink"
+	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 // crowd is synthetic agents, which only ask. They speak the real protocol over
@@ -54,7 +54,7 @@ func (s *site) startCrowd(ctx context.Context, agents int, rule string, keys int
 		a := &asker{crowd: c, useful: &c.useful[i]}
 		running.Go(func() {
 			uplink.Run(ctx, uplink.Config{
-				Addresses: []string{s.leader.Address}, Hello: allocator.Hello{ID: allocator.AgentID(rand.Uint64() | 1)},
+				Addresses: []string{s.leader.Address}, Hello: protocol.Hello{ID: protocol.AgentID(rand.Uint64() | 1)},
 				DialOptions: []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())},
 			}, a.session)
 		})
@@ -84,7 +84,7 @@ type asker struct {
 }
 
 func (a *asker) session(ctx context.Context, stream uplink.Stream) (err error) {
-	var first allocator.Update
+	var first protocol.Update
 	for len(first.Seats) == 0 {
 		if first, err = stream.Recv(); err != nil {
 			return err
@@ -100,7 +100,7 @@ func (a *asker) session(ctx context.Context, stream uplink.Stream) (err error) {
 }
 
 func (a *asker) send(ctx context.Context, stream uplink.Stream, term int64, answered <-chan struct{}) error {
-	asks, parts := make([]allocator.Ask, allocator.MaxItems), make([]allocator.Part, allocator.MaxItems)
+	asks, parts := make([]protocol.Ask, protocol.MaxItems), make([]protocol.Part, protocol.MaxItems)
 	width, every := len(keyName(0)), resting
 	if a.period > 0 {
 		every = a.period
@@ -120,11 +120,11 @@ func (a *asker) send(ctx context.Context, stream uplink.Stream, term int64, answ
 		}
 		for i := range batch {
 			at := (first + i) * width % len(a.names)
-			parts[i] = allocator.Part{Key: allocator.Key{Rule: a.rule, Name: a.names[at : at+width]}, Cost: 1}
-			asks[i] = allocator.Ask{ID: uint64(now), Parts: parts[i : i+1]} // The answer brings the time back.
+			parts[i] = protocol.Part{Key: protocol.Key{Rule: a.rule, Name: a.names[at : at+width]}, Cost: 1}
+			asks[i] = protocol.Ask{ID: uint64(now), Parts: parts[i : i+1]} // The answer brings the time back.
 		}
 		if a.seq++; batch > 0 || opening || a.period == 0 || a.seq%uint64(time.Second/every) == 0 {
-			if err := stream.Send(&allocator.Report{
+			if err := stream.Send(&protocol.Report{
 				Seq: a.seq, Term: term, Sent: now, Clock: now + time.Duration(a.offset.Load()), Opened: opening, Complete: true, Asks: asks[:batch],
 			}); err != nil {
 				return err
@@ -156,11 +156,11 @@ func (a *asker) receive(stream uplink.Stream, answered chan<- struct{}) error {
 		var useful, shed int64
 		for i := range update.Answers {
 			switch answer := &update.Answers[i]; {
-			case answer.Verdict == allocator.Undecided:
+			case answer.Verdict == protocol.Undecided:
 				if shed++; shed == 1 {
 					a.blockedUntil.Store(int64(now + answer.Block))
 				}
-			case now-time.Duration(answer.ID) <= host.AskTimeout:
+			case now-time.Duration(answer.ID) <= core.AskTimeout:
 				useful++
 			}
 		}

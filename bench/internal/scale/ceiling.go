@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/bench/internal/report"
 	"github.com/ration-limiter/ration/bench/internal/rig"
-	"github.com/ration-limiter/ration/internal/envelope"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/sim/envelope"
 )
 
 const (
@@ -91,7 +91,7 @@ func (o *Overload) Run(ctx context.Context, s *Settings) error {
 	}); err != nil {
 		return err
 	}
-	if 10*capacity > reports*allocator.MaxItems {
+	if 10*capacity > reports*protocol.MaxItems {
 		return errors.New("so few agents cannot offer ten times what this leader serves")
 	}
 	table := report.Table{

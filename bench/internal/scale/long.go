@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/agent"
-	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/bench/internal/report"
 	"github.com/ration-limiter/ration/bench/internal/rig"
+	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 // sample calls row at even steps through a run, and gathers the table.
@@ -105,7 +105,7 @@ func (e *Etcd) Run(ctx context.Context, s *Settings) error {
 			return err
 		}
 		c.end.Store(0)
-		c.batch.Store(int64(min(float64(e.Changes)*period.Seconds()/agents, allocator.MaxItems)))
+		c.batch.Store(int64(min(float64(e.Changes)*period.Seconds()/agents, protocol.MaxItems)))
 		heading := []string{"Live keys", "Checkpoints", "Oldest unsaved usage", "etcd's file", "etcd's memory", "Leader's memory"}
 		table, err := sample(ctx, e.Length, heading, func() ([]string, error) {
 			metrics, err := at.leader.Metrics(ctx)

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/internal/access"
-	"github.com/ration-limiter/ration/internal/agenttest"
 	"github.com/ration-limiter/ration/internal/daemon/envoy"
-	"github.com/ration-limiter/ration/internal/etcdtest"
-	"github.com/ration-limiter/ration/internal/leadertest"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
+	"github.com/ration-limiter/ration/internal/testkit/etcdtest"
+	"github.com/ration-limiter/ration/internal/testkit/leadertest"
 )
 
 // announced is a deadline that never strikes, so that a slow machine cannot

@@ -1,0 +1,103 @@
+package core
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// counts tallies a rule's decisions. Those made from a batch are added when it
+// is settled, so that they cost nothing.
+type counts struct {
+	admitted, refused, shadowed, outage, asked, beyondCap atomic.Int64
+}
+
+// conclude counts a decision, and admits it after all if the rule is a shadow.
+func (t *Table) conclude(outcome Outcome, r *Request, asked bool) Outcome {
+	counter := &t.counts.admitted
+	if !outcome.Allowed {
+		if counter = &t.counts.refused; t.Rule().Shadow {
+			counter, outcome.Allowed, outcome.Shadowed = &t.counts.shadowed, true, true
+		}
+	}
+	if r.Cost == 0 {
+		return outcome
+	}
+	counter.Add(1)
+	if outcome.Outage {
+		t.counts.outage.Add(1)
+	}
+	if asked {
+		t.counts.asked.Add(1)
+	}
+	return outcome
+}
+
+// RuleStats counts one rule's decisions on this agent. They lag by up to an interval.
+type RuleStats struct {
+	Rule string
+	// Each decision is one of Admitted, Refused and Shadowed, which a shadow
+	// rule admitted but would have refused.
+	Admitted, Refused, Shadowed int64
+	// Outage of them were made under an outage policy, and Asked waited for the leader.
+	Outage, Asked int64
+	// Keys is the number of live keys, and BeyondCap the calls that found no room for theirs.
+	Keys, BeyondCap int64
+}
+
+// Stats returns each rule's counts, in order of name.
+func (c *Core) Stats() []RuleStats {
+	book := c.book.Load()
+	if book == nil {
+		return nil
+	}
+	stats := make([]RuleStats, 0, book.set.Len())
+	for rule := range book.set.All() {
+		t := book.tables[rule.Name]
+		n := &t.counts
+		stats = append(stats, RuleStats{
+			rule.Name, n.admitted.Load(), n.refused.Load(), n.shadowed.Load(),
+			n.outage.Load(), n.asked.Load(), t.live.Load(), n.beyondCap.Load(),
+		})
+	}
+	return stats
+}
+
+// Latency is a histogram of the time that asks took.
+type Latency struct {
+	// Counts[i] is the asks that took more than Bounds[i-1] and at most Bounds[i].
+	// The last count, which has no bound, is of slower ones.
+	Bounds []time.Duration
+	Counts []uint64
+	Sum    time.Duration
+}
+
+const (
+	latencyBuckets = 13
+	fastestBound   = 62500 * time.Nanosecond // Twelve doublings reach 256 ms.
+)
+
+type askStats struct {
+	counts [latencyBuckets + 1]uint64
+	sum    time.Duration
+}
+
+func (s *askStats) observe(took time.Duration) {
+	i := 0
+	for i < latencyBuckets && took > fastestBound<<i {
+		i++
+	}
+	s.counts[i]++
+	s.sum += took
+}
+
+// AskLatency returns the latency of answered asks.
+func (c *Core) AskLatency() Latency {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	latency := Latency{Counts: slices.Clone(c.asks.counts[:]), Sum: c.asks.sum}
+	for i := range latencyBuckets {
+		latency.Bounds = append(latency.Bounds, fastestBound<<i)
+	}
+	return latency
+}

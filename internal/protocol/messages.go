@@ -1,0 +1,257 @@
+// Package protocol defines the messages between an agent and its server.
+package protocol
+
+import (
+	"time"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// The protocol's timing and bounds.
+const (
+	// DefaultInterval is how often agents with something to say report.
+	DefaultInterval = 100 * time.Millisecond
+	// Lease is how long shares stay valid after the report that renews them was sent.
+	Lease = 5 * time.Second
+	// MaxBlock is the longest that one refusal keeps an agent from asking.
+	MaxBlock = time.Second
+	// MaxPause is the longest pause of a key.
+	MaxPause = 7 * 24 * time.Hour
+	// MaxParts is the most keys in one ask.
+	MaxParts = 16
+	// MaxItems is the most usages, records, ask parts and cancels in one Report,
+	// and the most answers, grants and levels in one Update. With the longest
+	// keys that stays under gRPC's 4 MiB.
+	MaxItems = 2048
+	// MaxSpends is the most Spends in one Usage.
+	MaxSpends = 32
+	// MaxAgents is the longest roster.
+	MaxAgents = 50_000
+	// MaxCount bounds each count of a Usage.
+	MaxCount = 100 * rules.MaxTokens
+)
+
+// AgentID names one agent process. It is random and never zero.
+type AgentID uint64
+
+// Key names one bucket.
+type Key struct {
+	Rule string
+	Name string
+}
+
+// Hello opens a stream.
+type Hello struct {
+	ID AgentID
+	// Name is for people: a host or pod name.
+	Name string
+}
+
+// Report is an agent's message. The first ones on a stream are its opening,
+// which says all that the agent holds and knows.
+type Report struct {
+	// Seq numbers an agent's reports across all its streams.
+	Seq uint64
+	// Term is the term whose shares the usages were spent from.
+	Term int64
+	// Sent is the agent's clock, echoed in the Update that renews its lease.
+	Sent time.Duration
+	// Clock is the least that the server's clock can have read at sending.
+	Clock time.Duration
+	// Grants is how many grants of this stream the agent has applied.
+	Grants uint64
+	// Replay marks an unacknowledged report sent again: only its counts hold.
+	Replay bool
+	// Opened ends the opening.
+	Opened bool
+	// Complete says that no key has usage left to report from longer ago than Lag.
+	Complete bool
+	Lag      time.Duration
+	// Closing ends the agent's membership.
+	Closing bool
+
+	Records []Record
+	Usages  []Usage
+	Asks    []Ask
+	Cancels []Cancel
+}
+
+// Usage is what happened to a key on one agent since its last Usage.
+type Usage struct {
+	Key Key
+
+	// Spent came out of the agent's share. Permits are counted only to be shown.
+	Spent int64
+	// Spends says when, for a bucket or a strict limit. What it leaves out counts as spent now.
+	Spends []Spend
+	// Overdraft was admitted without tokens, optimistically or in an outage,
+	// during the last Span.
+	Overdraft int64
+	// Unused was admitted during the last Span to callers who had given up.
+	Unused   int64
+	Span     time.Duration
+	Charged  int64
+	Refunded int64
+	// Refused is the cost that the agent turned away by itself.
+	Refused int64
+	Pause   time.Duration
+	// Holds permits were released, after HoldTime in all.
+	Holds    int64
+	HoldTime time.Duration
+
+	// Held is the agent's share, and Level the most that can be left in it.
+	Held  allocator.Share
+	Level int64
+	// Returned tokens were taken out of the share unspent.
+	Returned int64
+	// Demand is the rate that the agent wants, in a Share's unit, or a number of
+	// permits. It is zero for a quiet key.
+	Demand int64
+	// Cost is that of a typical call.
+	Cost int64
+}
+
+// Spend is some tokens that were spent at least Age before the report was sent.
+type Spend struct {
+	Age    time.Duration
+	Tokens int64
+}
+
+// Ask requests tokens from the reserve: all of its parts, or none.
+type Ask struct {
+	ID    uint64
+	Parts []Part
+	// Patience is how long a one-part ask may queue for its tokens.
+	Patience time.Duration
+}
+
+// Part is one key of an Ask. A cost of zero only looks.
+type Part struct {
+	Key  Key
+	Cost int64
+}
+
+// Cancel withdraws a queued Ask, which is still answered.
+type Cancel struct {
+	ID  uint64
+	Key Key
+}
+
+// Update is a server's message. Agents apply its fields in this order.
+type Update struct {
+	// Term is the leader's term. A daemon uses a negative number of its own.
+	Term int64
+	// Clock is the server's clock, which agents use only to fill Report.Clock.
+	Clock    time.Duration
+	Interval time.Duration
+	// Rules is set on a stream's first update and after each change.
+	Rules *rules.Set
+	// Seats places the agent among its peers: in the roster, then, below a
+	// daemon, among that daemon's processes. It is empty until the agent is on
+	// the stored roster, and the agent sends nothing before that.
+	Seats []Seat
+	// Lease, if set, renews every share from the agent's clock reading Echo.
+	Lease time.Duration
+	Echo  time.Duration
+	// Replay asks, once, for the unacknowledged reports again. A new leader
+	// acknowledges nothing until it has heard from every agent.
+	Replay bool
+
+	Answers []Answer
+	Grants  []Grant
+	Levels  []Level
+
+	// Acked is the last report that the agent need not keep, and Durable the
+	// last whose effects on slow keys are in etcd.
+	Acked   uint64
+	Durable uint64
+}
+
+// Seat is a position among Count peers, from zero.
+type Seat struct {
+	Position int
+	Count    int
+}
+
+// Verdict is the outcome of an Ask.
+type Verdict uint8
+
+const (
+	// Refused spent nothing.
+	Refused Verdict = iota
+	// Admitted spent every part.
+	Admitted
+	// Undecided leaves the call to the rule's outage policy.
+	Undecided
+	// Queued says that a patient ask will take at least Wait. Another answer follows.
+	Queued
+)
+
+// Answer settles an Ask.
+type Answer struct {
+	ID      uint64
+	Verdict Verdict
+	// Outage marks a verdict given on incomplete knowledge.
+	Outage bool
+	// Part is the index of the part that was refused.
+	Part int
+	// Wait is when the refused part could next be admitted.
+	Wait time.Duration
+	// Block is how long the agent should not ask for that cost or more.
+	Block time.Duration
+	// States has the state of each part, or is empty.
+	States []State
+}
+
+// Grant replaces an agent's share of a key and adds Tokens to it.
+type Grant struct {
+	Key    Key
+	Share  allocator.Share
+	Tokens int64
+	// Capped says that this is all the agent can get, so it should not ask.
+	Capped bool
+}
+
+// Level tells an agent a key's state.
+type Level struct {
+	Key   Key
+	State State
+	// Counted is the Overdraft of the Usage that this answers.
+	Counted int64
+}
+
+// State is a key's pool at one moment. Agents keep the last one they saw, and
+// checkpoints store it, so that it outlives the leader.
+type State struct {
+	// Term and Serial order a key's states. Term is zero in a state that must
+	// not be handed to a later leader.
+	Term   int64
+	Serial uint64
+	// Level is below zero in debt. Progress is the part of the next token that
+	// has accrued, in 2^-32.
+	Level    int64
+	Progress uint32
+	Burst    int64
+	// InUse is how many of a concurrency limit's Level permits are acquired.
+	InUse int64
+	// TurnsAt is when a quota starts afresh, in Unix seconds.
+	TurnsAt int64
+	// Drains is when the last token of a strict limit comes back.
+	Drains time.Duration
+	// Hidden is the spending as counted before the burst was lowered below it.
+	// It is gone after HiddenFor.
+	Hidden    int64
+	HiddenFor time.Duration
+	Pause     time.Duration
+}
+
+// Record is a remembered State, from an agent or a checkpoint.
+type Record struct {
+	Key   Key
+	State State
+	// Age is at most the time that has passed since the state was taken.
+	Age time.Duration
+	// Hashed marks the hashed bucket that Key falls into, not Key's own.
+	Hashed bool
+}

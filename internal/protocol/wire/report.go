@@ -1,0 +1,238 @@
+package wire
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/ration-limiter/ration/internal/protocol"
+)
+
+func (e *encoder) report(field protowire.Number, report *protocol.Report) {
+	start := e.begin(field)
+	e.uint(1, report.Seq)
+	e.int(2, report.Term)
+	e.duration(3, report.Sent)
+	e.duration(4, report.Clock)
+	e.uint(5, report.Grants)
+	e.bool(6, report.Replay)
+	e.bool(7, report.Opened)
+	e.bool(8, report.Complete)
+	e.bool(9, report.Closing)
+	for i := range report.Records {
+		e.record(10, &report.Records[i])
+	}
+	for i := range report.Usages {
+		e.usage(11, &report.Usages[i])
+	}
+	for i := range report.Asks {
+		e.ask(12, &report.Asks[i])
+	}
+	for i := range report.Cancels {
+		e.cancel(13, &report.Cancels[i])
+	}
+	e.duration(14, report.Lag)
+	e.end(start)
+}
+
+// report appends to the slices that it is given.
+func (d *decoder) report(data []byte, report *protocol.Report) {
+	c := cursor{rest: data}
+	for d.next(&c) {
+		switch c.field {
+		case 1:
+			report.Seq = c.uint
+		case 2:
+			report.Term = c.int()
+		case 3:
+			report.Sent = c.duration()
+		case 4:
+			report.Clock = c.duration()
+		case 5:
+			report.Grants = c.uint
+		case 6:
+			report.Replay = c.bool()
+		case 7:
+			report.Opened = c.bool()
+		case 8:
+			report.Complete = c.bool()
+		case 9:
+			report.Closing = c.bool()
+		case 10:
+			d.item()
+			report.Records = append(report.Records, d.record(c.bytes))
+		case 11:
+			d.item()
+			report.Usages = append(report.Usages, d.usage(c.bytes))
+		case 12:
+			if d.parts == nil {
+				d.parts = make([]protocol.Part, 0, 1+c.more())
+			}
+			report.Asks = append(report.Asks, d.ask(c.bytes))
+		case 13:
+			d.item()
+			report.Cancels = append(report.Cancels, d.cancel(c.bytes))
+		case 14:
+			report.Lag = c.duration()
+		}
+	}
+}
+
+func (e *encoder) usage(field protowire.Number, usage *protocol.Usage) {
+	start := e.begin(field)
+	e.key(1, &usage.Key)
+	e.int(2, usage.Spent)
+	e.int(3, usage.Overdraft)
+	e.duration(4, usage.Span)
+	e.int(5, usage.Charged)
+	e.int(6, usage.Refunded)
+	e.int(7, usage.Refused)
+	e.duration(8, usage.Pause)
+	e.int(9, usage.Holds)
+	e.duration(10, usage.HoldTime)
+	e.share(11, &usage.Held)
+	e.int(12, usage.Level)
+	e.int(13, usage.Returned)
+	e.int(14, usage.Demand)
+	e.int(15, usage.Cost)
+	e.int(16, usage.Unused)
+	for i := range usage.Spends {
+		e.spend(17, &usage.Spends[i])
+	}
+	e.end(start)
+}
+
+func (d *decoder) usage(data []byte) (usage protocol.Usage) {
+	c := cursor{rest: data}
+	for d.next(&c) {
+		switch c.field {
+		case 1:
+			usage.Key = d.key(c.bytes)
+		case 2:
+			usage.Spent = c.int()
+		case 3:
+			usage.Overdraft = c.int()
+		case 4:
+			usage.Span = c.duration()
+		case 5:
+			usage.Charged = c.int()
+		case 6:
+			usage.Refunded = c.int()
+		case 7:
+			usage.Refused = c.int()
+		case 8:
+			usage.Pause = c.duration()
+		case 9:
+			usage.Holds = c.int()
+		case 10:
+			usage.HoldTime = c.duration()
+		case 11:
+			usage.Held = d.share(c.bytes)
+		case 12:
+			usage.Level = c.int()
+		case 13:
+			usage.Returned = c.int()
+		case 14:
+			usage.Demand = c.int()
+		case 15:
+			usage.Cost = c.int()
+		case 16:
+			usage.Unused = c.int()
+		case 17:
+			if usage.Spends = append(usage.Spends, d.spend(c.bytes)); len(usage.Spends) > protocol.MaxSpends {
+				d.fail("too many spends")
+			}
+		}
+	}
+	return usage
+}
+
+func (e *encoder) spend(field protowire.Number, spend *protocol.Spend) {
+	start := e.begin(field)
+	e.duration(1, spend.Age)
+	e.int(2, spend.Tokens)
+	e.end(start)
+}
+
+func (d *decoder) spend(data []byte) (spend protocol.Spend) {
+	c := cursor{rest: data}
+	for d.next(&c) {
+		switch c.field {
+		case 1:
+			spend.Age = c.duration()
+		case 2:
+			spend.Tokens = c.int()
+		}
+	}
+	return spend
+}
+
+func (e *encoder) ask(field protowire.Number, ask *protocol.Ask) {
+	start := e.begin(field)
+	e.uint(1, ask.ID)
+	for i := range ask.Parts {
+		e.part(2, &ask.Parts[i])
+	}
+	e.duration(3, ask.Patience)
+	e.end(start)
+}
+
+func (d *decoder) ask(data []byte) (ask protocol.Ask) {
+	first := len(d.parts)
+	c := cursor{rest: data}
+	for d.next(&c) {
+		switch c.field {
+		case 1:
+			ask.ID = c.uint
+		case 2:
+			d.item()
+			d.parts = append(d.parts, d.part(c.bytes))
+		case 3:
+			ask.Patience = c.duration()
+		}
+	}
+	if ask.Parts = slices.Clip(d.parts[first:]); len(ask.Parts) == 0 {
+		d.fail("an ask has no parts")
+	}
+	return ask
+}
+
+func (e *encoder) part(field protowire.Number, part *protocol.Part) {
+	start := e.begin(field)
+	e.key(1, &part.Key)
+	e.int(2, part.Cost)
+	e.end(start)
+}
+
+func (d *decoder) part(data []byte) (part protocol.Part) {
+	c := cursor{rest: data}
+	for d.next(&c) {
+		switch c.field {
+		case 1:
+			part.Key = d.key(c.bytes)
+		case 2:
+			part.Cost = c.int()
+		}
+	}
+	return part
+}
+
+func (e *encoder) cancel(field protowire.Number, cancel *protocol.Cancel) {
+	start := e.begin(field)
+	e.uint(1, cancel.ID)
+	e.key(2, &cancel.Key)
+	e.end(start)
+}
+
+func (d *decoder) cancel(data []byte) (cancel protocol.Cancel) {
+	c := cursor{rest: data}
+	for d.next(&c) {
+		switch c.field {
+		case 1:
+			cancel.ID = c.uint
+		case 2:
+			cancel.Key = d.key(c.bytes)
+		}
+	}
+	return cancel
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration/internal/testkit/fleet"
+	"github.com/ration-limiter/ration/internal/testkit/offer"
+)
+
+const (
+	dailyRule              = "daily"
+	dailyLimit, dailySpent = 1000, 900
+	dailyLeft              = dailyLimit - dailySpent
+	// lastMoment is how much of dailySpent goes just before the strike.
+	lastMoment = 40
+)
+
+// allowance is a key of the rule of 1000/day. A token of it takes 86 s to come
+// back, which is longer than any failure lasts.
+type allowance struct {
+	doors []offer.Door
+	key   string
+}
+
+// tally calls the doors in turn until want tokens are admitted, or every door has refused exactly.
+func (a allowance) tally(ctx context.Context, want int) (admitted int, err error) {
+	for turn, refusals := 0, 0; admitted < want && refusals < len(a.doors); turn++ {
+		decision, err := a.doors[turn%len(a.doors)].AllowAll(ctx, agent.Check{Rule: dailyRule, Key: a.key, Cost: 1})
+		switch {
+		case err != nil:
+			return admitted, fmt.Errorf("the daily key: %w", err)
+		case decision.Allowed:
+			admitted, refusals = admitted+1, 0
+		case !decision.Outage:
+			refusals++
+		}
+	}
+	return admitted, nil
+}
+
+func (a allowance) spend(ctx context.Context, tokens int) error {
+	admitted, err := a.tally(ctx, tokens)
+	if err == nil && admitted < tokens {
+		return fmt.Errorf("the daily key refused after %d of %d, while under its limit", admitted, tokens)
+	}
+	return err
+}
+
+// drain returns how much was left.
+func (a allowance) drain(ctx context.Context) (int, error) { return a.tally(ctx, dailyLimit) }
+
+// held returns the most tokens of a daily key that some hosts' shares hold.
+func (r *run) held(ctx context.Context, key string, on []int) (tokens int, err error) {
+	err = fleet.Await(ctx, "the daily key's shares", func(ctx context.Context) error {
+		state, err := r.leader.Explain(ctx, dailyRule, key)
+		for _, holder := range state.Hosts {
+			if slices.ContainsFunc(on, func(host int) bool { return r.fleet.Daemons[host].Name == holder.Name }) {
+				tokens += int(holder.Cap) + 1 // A share's refill is rounded up to a token.
+			}
+		}
+		return err
+	})
+	return tokens, err
+}
