@@ -80,7 +80,7 @@ func (a *account) more() *extra {
 
 // key returns a copy, since a short name lies within the account.
 func (a *account) key() protocol.Key {
-	return protocol.Key{a.table.rule.Load().Name, strings.Clone(a.Name())}
+	return protocol.Key{Rule: a.table.rule.Load().Name, Name: strings.Clone(a.Name())}
 }
 
 func (a *account) advance(at moment) {

@@ -48,7 +48,7 @@ func (r *roster) join(link *Link) (seated bool) {
 func (r *roster) seat(link *Link) bool {
 	position, stored := r.seats[link.member.id]
 	if stored {
-		link.SetSeats([]protocol.Seat{{position, r.size}})
+		link.SetSeats([]protocol.Seat{{Position: position, Count: r.size}})
 	}
 	return stored
 }

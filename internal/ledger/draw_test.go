@@ -1,0 +1,10 @@
+package ledger_test
+
+import "pgregory.net/rapid"
+
+// upTo draws from every order of magnitude, and from the ends.
+func upTo(least, most int64) *rapid.Generator[int64] {
+	return rapid.Custom(func(t *rapid.T) int64 {
+		return max(least, rapid.Int64Range(0, most).Draw(t, "n"), most>>rapid.IntRange(0, 100).Draw(t, "shift"))
+	})
+}
