@@ -13,6 +13,7 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/agent/driver"
+	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/rules"
@@ -109,9 +110,9 @@ func (f *fleet) edit(rulesYAML string) {
 // elect starts a term from what was stored. f.stop kills its leader.
 func (f *fleet) elect() {
 	f.term++
-	due, store := make(chan struct{}, 1), make(chan struct{}, 1)
+	due, store := wake.New(), wake.New()
 	ledger := ledger.New(f.now(), time.Now(), ledger.Config{
-		Term: f.term, Rules: f.rules, Roster: f.roster, Shards: 2, OnDue: driver.Signal(due), OnStore: driver.Signal(store),
+		Term: f.term, Rules: f.rules, Roster: f.roster, Shards: 2, OnDue: due.Send, OnStore: store.Send,
 	})
 	for _, stored := range f.records {
 		stored.Age = time.Since(stored.at)
@@ -203,11 +204,11 @@ func (f *fleet) dial(upstream func() *server, options ...agent.Option) *node {
 }
 
 func (n *node) converse(ctx context.Context, d *driver.Driver, s *server) {
-	p := &pipe{node: n, server: s, ready: make(chan struct{}, 1)}
+	p := &pipe{node: n, server: s, ready: wake.New()}
 	p.life, p.end = context.WithCancel(s.life)
 	defer p.end()
 	var err error
-	if p.link, err = s.Join(s.now(), d.Hello, driver.Signal(p.ready)); err == nil {
+	if p.link, err = s.Join(s.now(), d.Hello, p.ready.Send); err == nil {
 		_ = d.Session(ctx, p) // Whatever ends it, the next one follows.
 		p.link.Close()
 	}
@@ -218,7 +219,7 @@ type pipe struct {
 	node   *node
 	server *server
 	link   *ledger.Link
-	ready  chan struct{}
+	ready  wake.Signal
 	life   context.Context //nolint:containedctx // It stands for a connection.
 	end    context.CancelFunc
 	broken atomic.Bool

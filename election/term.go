@@ -10,6 +10,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/ration-limiter/ration/internal/base/wake"
 )
 
 const (
@@ -38,7 +40,7 @@ type Term struct {
 	began     time.Time
 	until     atomic.Int64 // nanoseconds after began; 0 once lost
 	leading   atomic.Bool
-	confirmed chan struct{}
+	confirmed wake.Signal
 
 	mu      sync.Mutex // orders a late renewal against the loss
 	alive   context.Context
@@ -48,7 +50,7 @@ type Term struct {
 
 // newTerm starts renewing a lease that was asked for at the time sent.
 func newTerm(e *Election, lease clientv3.LeaseID, key string, number int64, sent time.Time) *Term {
-	t := &Term{election: e, lease: lease, key: key, number: number, began: sent, confirmed: make(chan struct{}, 1)}
+	t := &Term{election: e, lease: lease, key: key, number: number, began: sent, confirmed: wake.New()}
 	t.alive, t.end = context.WithCancel(context.Background())
 	t.extend(sent, TTL)
 	t.running.Go(t.keepAlive)
@@ -173,10 +175,7 @@ func (t *Term) extend(sent time.Time, ttl time.Duration) {
 		return
 	}
 	t.until.Store(max(t.until.Load(), int64(sent.Sub(t.began)+ttl-margin)))
-	select {
-	case t.confirmed <- struct{}{}:
-	default:
-	}
+	t.confirmed.Send()
 }
 
 func (t *Term) lose() {

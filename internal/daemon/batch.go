@@ -13,6 +13,7 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/access"
+	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
@@ -31,7 +32,7 @@ type batchStream struct {
 	stream     daemonv1.DaemonService_BatchServer
 	unanswered *semaphore.Weighted
 	// flush wakes the sender, for answers that come later than their batch.
-	flush   chan struct{}
+	flush   wake.Signal
 	ended   chan error
 	sending sync.Mutex
 
@@ -48,7 +49,7 @@ func (s *service) Batch(stream daemonv1.DaemonService_BatchServer) error {
 	}
 	b := &batchStream{
 		service: s, stream: stream, unanswered: semaphore.NewWeighted(maxUnanswered),
-		flush: make(chan struct{}, 1), ended: make(chan error, 1), decisions: &daemonv1.Decisions{}, sent: &daemonv1.Decisions{},
+		flush: wake.New(), ended: make(chan error, 1), decisions: &daemonv1.Decisions{}, sent: &daemonv1.Decisions{},
 	}
 	go b.read()
 	for {
@@ -72,7 +73,7 @@ func (b *batchStream) read() {
 	for ; err == nil; next, err = b.receive() {
 		next.reads.Store(true)
 		if next.work(); !next.reads.Swap(false) {
-			b.wakeSender()
+			b.flush.Send()
 			return
 		}
 		if err = b.send(); err != nil {
@@ -115,13 +116,6 @@ func sizeOf(request *daemonv1.BatchRequest) (int64, error) {
 		return 0, invalid(fmt.Sprintf("a batch holds at most %d calls, not %d", daemonapi.MaxBatch, count))
 	}
 	return int64(count), nil
-}
-
-func (b *batchStream) wakeSender() {
-	select {
-	case b.flush <- struct{}{}:
-	default:
-	}
 }
 
 func (b *batchStream) addAnswer(answer *daemonv1.Answer) {
@@ -181,10 +175,10 @@ func (b *batch) Done() <-chan struct{} {
 	if b.taken.Load() < b.size {
 		go func() {
 			b.work()
-			b.stream.wakeSender()
+			b.stream.flush.Send()
 		}()
 	} else {
-		b.stream.wakeSender()
+		b.stream.flush.Send()
 	}
 	return b.Context.Done()
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ration-limiter/ration/election"
+	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/leader/checkpoint"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/rules"
@@ -89,7 +90,7 @@ func (r *replica) lead(ctx context.Context, term *election.Term, log *zap.Logger
 
 // load builds the term's ledger from the rules, the roster and the checkpoints.
 func (r *replica) load(ctx context.Context, term *election.Term, log *zap.Logger) (d *driver, err error) {
-	d = &driver{term: term, governor: r.governor, began: time.Now(), due: make(chan struct{}, 1)}
+	d = &driver{term: term, governor: r.governor, began: time.Now(), due: wake.New()}
 	if d.rules, err = r.loadRules(ctx, term, log); err != nil {
 		return nil, err
 	}
@@ -99,7 +100,7 @@ func (r *replica) load(ctx context.Context, term *election.Term, log *zap.Logger
 		return nil, err
 	}
 	config := ledger.Config{Term: term.Number(), Rules: d.rules, Roster: d.store.Roster()}
-	config.OnDue, config.OnStore = func() { signal(d.due) }, d.store.Wanted
+	config.OnDue, config.OnStore = d.due.Send, d.store.Wanted
 	if term.Usurped() {
 		config.Overlap = election.TTL
 	}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/leader/admin"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/stream"
@@ -45,8 +46,8 @@ func (r *replica) Check(ctx context.Context, rule, key string, cost int64) (admi
 // askOnce joins as an agent for the length of one ask. A lasting agent here
 // would die with the leader, and make its successor wait out a lease.
 func (d *driver) askOnce(ctx context.Context, part protocol.Part) (protocol.Answer, error) {
-	pending := make(chan struct{}, 1)
-	link, err := d.Join(0, protocol.Hello{ID: protocol.AgentID(rand.Uint64() | 1), Name: "admin check"}, func() { signal(pending) })
+	pending := wake.New()
+	link, err := d.Join(0, protocol.Hello{ID: protocol.AgentID(rand.Uint64() | 1), Name: "admin check"}, pending.Send)
 	if err != nil {
 		return protocol.Answer{}, err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/election"
+	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/leader/checkpoint"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -24,7 +25,7 @@ type driver struct {
 	// rules are the ones that the term began with.
 	rules *rules.Set
 	began time.Time
-	due   chan struct{}
+	due   wake.Signal
 
 	// gate is read-locked by whatever can spend, so that nothing does after stop.
 	gate    sync.RWMutex
@@ -98,13 +99,6 @@ func (d *driver) tick(ctx context.Context) {
 		timer.Reset(d.ledger.Interval())
 		d.ledger.Tick(d.now(), time.Now())
 		d.ledger.SetInterval(d.governor.measure(d.ledger.Agents()))
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/agent/uplink"
+	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/protocol"
 )
 
@@ -91,7 +92,7 @@ func (a *asker) session(ctx context.Context, stream uplink.Stream) (err error) {
 		}
 	}
 	a.offset.Store(int64(first.Clock - a.now()))
-	answered := make(chan struct{}, 1)
+	answered := wake.New()
 	group, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, stream.Close)()
 	group.Go(func() error { return a.send(ctx, stream, first.Term, answered) })
@@ -145,7 +146,7 @@ func (a *asker) send(ctx context.Context, stream uplink.Stream, term int64, answ
 	}
 }
 
-func (a *asker) receive(stream uplink.Stream, answered chan<- struct{}) error {
+func (a *asker) receive(stream uplink.Stream, answered wake.Signal) error {
 	for {
 		update, err := stream.Recv()
 		if err != nil {
@@ -166,10 +167,7 @@ func (a *asker) receive(stream uplink.Stream, answered chan<- struct{}) error {
 		}
 		a.useful.Add(useful)
 		if len(update.Answers) > 0 {
-			select {
-			case answered <- struct{}{}:
-			default:
-			}
+			answered.Send()
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/ration-limiter/ration/internal/agent/uplink"
 	"github.com/ration-limiter/ration/internal/base/dial"
 	"github.com/ration-limiter/ration/internal/base/gather"
+	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/protocol"
 )
 
@@ -65,7 +66,7 @@ type Driver struct {
 
 	log            *zap.Logger
 	epoch          time.Time
-	due            chan struct{}
+	due            wake.Signal
 	ready, stopped chan struct{}
 	stop           context.CancelFunc
 	finished       <-chan struct{}
@@ -81,10 +82,10 @@ func Start(config Config, transport Transport) *Driver {
 	d := &Driver{
 		Hello: protocol.Hello{ID: protocol.AgentID(rand.Uint64() | 1), Name: config.Name},
 		log:   config.Log, epoch: time.Now(),
-		Gate: gather.New(), due: make(chan struct{}, 1),
+		Gate: gather.New(), due: wake.New(),
 		ready: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	d.Core = core.New(d.Now(), core.Config{MaxKeys: config.MaxKeys, Now: d.Now, OnReport: d.Gate.Want, OnDue: Signal(d.due)})
+	d.Core = core.New(d.Now(), core.Config{MaxKeys: config.MaxKeys, Now: d.Now, OnReport: d.Gate.Want, OnDue: d.due.Send})
 	if config.OnStart != nil {
 		config.OnStart(d)
 	}
@@ -93,16 +94,6 @@ func Start(config Config, transport Transport) *Driver {
 	d.running.Go(func() { d.keepTime(ctx) })
 	d.running.Go(func() { transport(ctx, d) })
 	return d
-}
-
-// Signal returns a function that wakes the channel's reader without blocking.
-func Signal(c chan<- struct{}) func() {
-	return func() {
-		select {
-		case c <- struct{}{}:
-		default:
-		}
-	}
 }
 
 // Now reads the core's clock. It starts above zero, which stands for "never".

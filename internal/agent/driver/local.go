@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/tokens"
@@ -13,8 +14,8 @@ import (
 // Local returns a transport to a ledger of the agent's own, with no network.
 func Local(set *rules.Set) Transport {
 	return func(ctx context.Context, d *Driver) {
-		due := make(chan struct{}, 1)
-		ledger := ledger.New(d.Now(), time.Now(), ledger.Config{Term: 1, Rules: set, Shards: 1, OnDue: Signal(due)})
+		due := wake.New()
+		ledger := ledger.New(d.Now(), time.Now(), ledger.Config{Term: 1, Rules: set, Shards: 1, OnDue: due.Send})
 		stopped := make(chan struct{})
 		go func() {
 			defer close(stopped)
@@ -22,8 +23,8 @@ func Local(set *rules.Set) Transport {
 		}()
 		for ctx.Err() == nil {
 			streamCtx, end := context.WithCancel(ctx)
-			stream := &localStream{ctx: streamCtx, end: end, driver: d, ledger: ledger, ready: make(chan struct{}, 1)}
-			if link, err := ledger.Join(d.Now(), d.Hello, Signal(stream.ready)); err == nil {
+			stream := &localStream{ctx: streamCtx, end: end, driver: d, ledger: ledger, ready: wake.New()}
+			if link, err := ledger.Join(d.Now(), d.Hello, stream.ready.Send); err == nil {
 				ledger.RosterStored([]protocol.AgentID{d.Hello.ID})
 				stream.link = link
 				_ = d.Session(ctx, stream) // It ends only on Close or after a freeze.
@@ -64,7 +65,7 @@ type localStream struct {
 	driver *Driver
 	ledger *ledger.Ledger
 	link   *ledger.Link
-	ready  chan struct{}
+	ready  wake.Signal
 }
 
 func (s *localStream) Send(report *protocol.Report) error {

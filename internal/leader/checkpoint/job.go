@@ -3,6 +3,8 @@ package checkpoint
 import (
 	"context"
 	"time"
+
+	"github.com/ration-limiter/ration/internal/base/wake"
 )
 
 // routineGap is the most time between the starts of two runs that keep up.
@@ -10,18 +12,11 @@ const routineGap = time.Second
 
 // job is a write that runs routinely, and sooner when it is wanted.
 type job struct {
-	wanted  chan struct{}
+	wanted  wake.Signal
 	awaited chan chan struct{}
 }
 
-func newJob() job { return job{make(chan struct{}, 1), make(chan chan struct{})} }
-
-func (j job) want() {
-	select {
-	case j.wanted <- struct{}{}:
-	default:
-	}
-}
+func newJob() job { return job{wake.New(), make(chan chan struct{})} }
 
 // await starts a run without delay and waits for its end.
 func (j job) await(ctx context.Context) error {

@@ -48,7 +48,7 @@ func (s *Store) endPart(ctx context.Context) error {
 		return nil
 	}
 	if u.rewrite.part++; u.rewrite.part < u.rewrite.parts {
-		s.usageJob.want()
+		s.usageJob.wanted.Send()
 		return nil
 	}
 	if err := s.dropBefore(ctx, u.rewrite.first); err != nil {

@@ -109,8 +109,8 @@ func (s *Store) Keep(ctx context.Context, ledger *ledger.Ledger, now func() time
 
 // Wanted asks for a write soon. It does not block, and suits ledger.Config.OnStore.
 func (s *Store) Wanted() {
-	s.rosterJob.want()
-	s.usageJob.want()
+	s.rosterJob.wanted.Send()
+	s.usageJob.wanted.Send()
 }
 
 // Flush waits until Keep has stored all that the ledger knew at the call.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/rules"
@@ -31,7 +32,7 @@ type session struct {
 	// owed counts the reasons to flush. Whoever raises it from zero sees that it
 	// gets back there, so a report's reader answers it without waking anybody.
 	owed    atomic.Int64
-	drained chan struct{}
+	drained wake.Signal
 	failed  chan error
 	ended   atomic.Bool
 	// rules is what the agent has, once this stream has sent any.
@@ -43,7 +44,7 @@ type session struct {
 // ends. It returns ErrStopped once stop is closed or clock says not to serve.
 // It may be called once.
 func (s *Stream) Serve(stop <-chan struct{}, server ledger.Server, clock Clock) error {
-	e := &session{Stream: s, server: server, clock: clock, drained: make(chan struct{}, 1), failed: make(chan error, 1)}
+	e := &session{Stream: s, server: server, clock: clock, drained: wake.New(), failed: make(chan error, 1)}
 	now, serving := clock()
 	if !serving {
 		return ErrStopped
@@ -181,10 +182,7 @@ func (e *session) sendNext() (sent bool, err error) {
 	if !ok {
 		return false, e.link.Err()
 	}
-	select {
-	case e.drained <- struct{}{}:
-	default:
-	}
+	e.drained.Send()
 	if err := e.sendReplicas(); err != nil {
 		return false, err
 	}
