@@ -1,11 +1,15 @@
 package rules
 
 import (
-	"cmp"
+	"errors"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/ration-limiter/ration/internal/ruleset/compiled"
+	"github.com/ration-limiter/ration/internal/rulespec"
 )
 
 const (
@@ -18,29 +22,14 @@ const (
 	maxTargetLatency = time.Hour
 )
 
-// Compile checks a rule and prepares it for matching. A mistake is an *Error.
-func Compile(spec Spec) (*Rule, error) {
-	rule, err := compile(spec)
-	if err != nil {
-		return nil, err
-	}
-	return rule, nil
-}
-
-func compile(spec Spec) (*Rule, *Error) {
+// compile checks a rule and prepares it for matching.
+func compile(spec rulespec.Rule) (*Rule, *Error) {
 	if err := checkName("name", spec.Name); err != nil {
 		return nil, err
 	}
 	rule, err := compileHead(spec)
 	if err != nil {
 		return nil, err.inRule(spec.Name)
-	}
-	seen := make(map[string]bool, len(spec.Overrides))
-	for _, o := range spec.Overrides {
-		if seen[o.Key] {
-			return nil, mistake("key", "is overridden twice").inOverride(o.Key).inRule(spec.Name)
-		}
-		seen[o.Key] = true
 	}
 	return rule.withOverrides(spec.Overrides, nil)
 }
@@ -66,31 +55,31 @@ func isControl(r rune) bool {
 }
 
 // compileHead compiles all of a rule but its overrides.
-func compileHead(spec Spec) (*Rule, *Error) {
+func compileHead(spec rulespec.Rule) (*Rule, *Error) {
 	own, err := compileLimit(spec.LimitSpec, spec.Strict)
 	if err != nil {
 		return nil, err
 	}
-	if spec.Strict && own.limit.Kind != Strict {
+	if spec.Strict && own.Value.Kind != Strict {
 		return nil, mistake("strict", "goes only with a limit such as 100/min")
 	}
 	rule := &Rule{
-		Name: spec.Name, Limit: own.limit, Shadow: spec.Shadow, MaxKeys: DefaultMaxKeys,
-		head: Spec{Name: spec.Name, LimitSpec: own.spec, Strict: spec.Strict, Shadow: spec.Shadow},
+		Name: spec.Name, Limit: own.Value, Shadow: spec.Shadow, MaxKeys: DefaultMaxKeys,
 	}
+	rule.body.Head = rulespec.Rule{Name: spec.Name, LimitSpec: own.Spec, Strict: spec.Strict, Shadow: spec.Shadow}
 	if err := rule.setPolicy(spec); err != nil {
 		return nil, err
 	}
 	if spec.Envoy != nil {
-		if rule.head.Envoy, err = compileEnvoy(spec.Envoy, rule); err != nil {
+		if rule.body.Head.Envoy, err = compileEnvoy(spec.Envoy, rule); err != nil {
 			return nil, err
 		}
 	}
-	rule.hashHead()
+	rule.body.HashHead()
 	return rule, nil
 }
 
-func (r *Rule) setPolicy(spec Spec) *Error {
+func (r *Rule) setPolicy(spec rulespec.Rule) *Error {
 	usual := Deny
 	if r.refillsSteadily() {
 		usual = Local
@@ -100,7 +89,7 @@ func (r *Rule) setPolicy(spec Spec) *Error {
 		return mistake("on_outage", "%v", err)
 	}
 	if r.OnOutage != usual {
-		r.head.OnOutage = r.OnOutage.String()
+		r.body.Head.OnOutage = r.OnOutage.String()
 	}
 	if r.Mode, err = choose(spec.Mode, Exact, Exact, Optimistic); err != nil {
 		return mistake("mode", "%v", err)
@@ -109,15 +98,15 @@ func (r *Rule) setPolicy(spec Spec) *Error {
 		if !r.refillsSteadily() {
 			return mistake("mode", "a %s rule cannot be optimistic", r.Limit.Kind)
 		}
-		r.head.Mode = r.Mode.String()
+		r.body.Head.Mode = r.Mode.String()
 	}
 	if spec.MaxKeys != "" {
-		n, err := spec.MaxKeys.within("max_keys", 1, largestMaxKeys)
+		n, err := within(spec.MaxKeys, "max_keys", 1, largestMaxKeys)
 		if err != nil {
 			return err
 		}
 		if r.MaxKeys = int(n); n != DefaultMaxKeys {
-			r.head.MaxKeys = CountOf(n)
+			r.body.Head.MaxKeys = rulespec.CountOf(n)
 		}
 	}
 	return nil
@@ -127,12 +116,9 @@ func (r *Rule) setPolicy(spec Spec) *Error {
 func (r *Rule) refillsSteadily() bool { return r.Limit.Kind == Bucket || r.Limit.Kind == Unlimited }
 
 // writtenLimit is a limit with its one canonical spelling.
-type writtenLimit struct {
-	limit Limit
-	spec  LimitSpec
-}
+type writtenLimit = compiled.Limit[Limit]
 
-func compileLimit(spec LimitSpec, strict bool) (*writtenLimit, *Error) {
+func compileLimit(spec rulespec.LimitSpec, strict bool) (*writtenLimit, *Error) {
 	limit, quota, concurrency := spec.Limit != "", spec.Quota != "", spec.Concurrency != ""
 	switch {
 	case limit && (quota || concurrency), quota && concurrency:
@@ -153,7 +139,7 @@ func compileLimit(spec LimitSpec, strict bool) (*writtenLimit, *Error) {
 	return compileRate(spec, strict)
 }
 
-func compileRate(spec LimitSpec, strict bool) (*writtenLimit, *Error) {
+func compileRate(spec rulespec.LimitSpec, strict bool) (*writtenLimit, *Error) {
 	limit, err := ParseLimit(spec.Limit)
 	switch {
 	case err != nil:
@@ -161,7 +147,7 @@ func compileRate(spec LimitSpec, strict bool) (*writtenLimit, *Error) {
 	case limit.Kind == Unlimited && spec.Burst != "":
 		return nil, mistake("burst", "has no meaning when the limit is unlimited")
 	case limit.Kind == Unlimited:
-		return &writtenLimit{limit, LimitSpec{Limit: unlimitedText}}, nil
+		return &writtenLimit{Value: limit, Spec: rulespec.LimitSpec{Limit: unlimitedText}}, nil
 	case strict && spec.Burst != "":
 		return nil, mistake("burst", "has no meaning in a strict rule, whose whole count may go at once")
 	case strict && strings.HasPrefix(strings.TrimLeft(strings.TrimSpace(spec.Limit), "0123456789_"), "."):
@@ -170,20 +156,20 @@ func compileRate(spec LimitSpec, strict bool) (*writtenLimit, *Error) {
 		limit.Kind = Strict
 	case spec.Burst != "":
 		// With no burst a bucket could never hold what its rate brings.
-		burst, err := spec.Burst.within("burst", min(limit.Rate.Tokens, 1), MaxTokens)
+		burst, err := within(spec.Burst, "burst", min(limit.Rate.Tokens, 1), MaxTokens)
 		if err != nil {
 			return nil, err
 		}
 		limit.Burst = burst
 	}
-	written := &writtenLimit{limit, LimitSpec{Limit: limit.Rate.String()}}
+	written := &writtenLimit{Value: limit, Spec: rulespec.LimitSpec{Limit: limit.Rate.String()}}
 	if limit.Burst != limit.Rate.Tokens {
-		written.spec.Burst = CountOf(limit.Burst)
+		written.Spec.Burst = rulespec.CountOf(limit.Burst)
 	}
 	return written, nil
 }
 
-func compileQuota(spec LimitSpec) (*writtenLimit, *Error) {
+func compileQuota(spec rulespec.LimitSpec) (*writtenLimit, *Error) {
 	limit, err := parseQuota(spec.Quota)
 	if err != nil {
 		return nil, mistake("quota", "%v", err)
@@ -197,52 +183,33 @@ func compileQuota(spec LimitSpec) (*writtenLimit, *Error) {
 	if _, err := loadZone(limit.Calendar.Zone); err != nil {
 		return nil, mistake("timezone", "%v", err)
 	}
-	quota := string(CountOf(limit.Burst)) + "/" + limit.Calendar.Unit.String()
-	return &writtenLimit{limit, LimitSpec{Quota: quota, Timezone: zone}}, nil
+	quota := string(rulespec.CountOf(limit.Burst)) + "/" + limit.Calendar.Unit.String()
+	return &writtenLimit{Value: limit, Spec: rulespec.LimitSpec{Quota: quota, Timezone: zone}}, nil
 }
 
-func compileConcurrency(spec LimitSpec) (*writtenLimit, *Error) {
-	permits, err := spec.Concurrency.within("concurrency", 0, MaxTokens)
+func compileConcurrency(spec rulespec.LimitSpec) (*writtenLimit, *Error) {
+	permits, err := within(spec.Concurrency, "concurrency", 0, MaxTokens)
 	if err != nil {
 		return nil, err
 	}
-	written := &writtenLimit{Limit{Kind: Concurrency, Burst: permits}, LimitSpec{Concurrency: CountOf(permits)}}
+	written := &writtenLimit{Value: Limit{Kind: Concurrency, Burst: permits}, Spec: rulespec.LimitSpec{Concurrency: rulespec.CountOf(permits)}}
 	if spec.TargetLatency != "" {
 		target, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(spec.TargetLatency), "")))
 		if err != nil || target < time.Microsecond || target > maxTargetLatency {
 			return nil, mistake("target_latency", "%s is not a duration between 1us and 1h, such as 250ms", quote(spec.TargetLatency))
 		}
-		written.limit.TargetLatency, written.spec.TargetLatency = target, target.String()
+		written.Value.TargetLatency, written.Spec.TargetLatency = target, target.String()
 	}
 	return written, nil
 }
 
-// compileOverrideLimit compiles a limit that stands in for the rule's own.
-func (r *Rule) compileOverrideLimit(spec LimitSpec) (*writtenLimit, *Error) {
-	whole := spec
-	if spec.Quota != "" {
-		whole.Timezone = cmp.Or(spec.Timezone, r.head.Timezone)
+func within(c rulespec.Count, field string, least, most int64) (int64, *Error) {
+	n, err := c.Parse()
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		return 0, mistake(field, "%s is not a whole number: write it like 2000 or 2_000", quote(string(c)))
 	}
-	if spec.Concurrency != "" {
-		whole.TargetLatency = cmp.Or(spec.TargetLatency, r.head.TargetLatency)
+	if n < least || n > most {
+		return 0, mistake(field, "%s is not between %d and %d", quote(string(c)), least, most)
 	}
-	written, err := compileLimit(whole, r.head.Strict)
-	if err != nil {
-		return nil, err
-	}
-	if kind := written.limit.Kind; kind != Unlimited && kind != r.Limit.Kind && (kind != Bucket || !r.refillsSteadily()) {
-		field := "limit"
-		if r.Limit.Kind == Quota || r.Limit.Kind == Concurrency {
-			field = r.Limit.Kind.String()
-		}
-		return nil, mistake("", "must set %s, as its rule does, or be `limit: unlimited`", field)
-	}
-	// What is inherited stays unwritten, so that it follows an edit of the rule.
-	if spec.Timezone == "" {
-		written.spec.Timezone = ""
-	}
-	if spec.TargetLatency == "" {
-		written.spec.TargetLatency = ""
-	}
-	return written, nil
+	return n, nil
 }

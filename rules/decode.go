@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/ration-limiter/ration/internal/rulespec"
 )
 
 const (
@@ -13,8 +15,6 @@ const (
 	// needs fewer.
 	maxFields     = 3_000_000
 	maxMergeDepth = 16
-
-	expiresLayout = time.RFC3339Nano
 )
 
 // decoder turns YAML nodes into specs. Unlike the library's own decoding it
@@ -47,8 +47,8 @@ func (d *decoder) file(node *yaml.Node) ([]*yaml.Node, *Error) {
 	return list.Content, nil
 }
 
-func (d *decoder) rule(node *yaml.Node) (Spec, *Error) {
-	var s Spec
+func (d *decoder) rule(node *yaml.Node) (rulespec.Rule, *Error) {
+	var s rulespec.Rule
 	err := d.mapping(node, "a rule", slices.Concat([]field{{"name", text(&s.Name)}}, limitFields(&s.LimitSpec), []field{
 		{"strict", boolean(&s.Strict)},
 		{"mode", text(&s.Mode)},
@@ -57,14 +57,14 @@ func (d *decoder) rule(node *yaml.Node) (Spec, *Error) {
 		{"max_keys", text(&s.MaxKeys)},
 		{"overrides", func(list *yaml.Node) *Error { return d.overrides(list, &s.Overrides) }},
 		{"envoy", func(value *yaml.Node) *Error {
-			s.Envoy = &EnvoySpec{}
+			s.Envoy = &rulespec.Envoy{}
 			return d.envoy(value, s.Envoy)
 		}},
 	}))
 	return s, err
 }
 
-func limitFields(s *LimitSpec) []field {
+func limitFields(s *rulespec.LimitSpec) []field {
 	return []field{
 		{"limit", text(&s.Limit)},
 		{"burst", text(&s.Burst)},
@@ -75,8 +75,8 @@ func limitFields(s *LimitSpec) []field {
 	}
 }
 
-func (d *decoder) overrides(list *yaml.Node, into *[]OverrideSpec) *Error {
-	var o OverrideSpec
+func (d *decoder) overrides(list *yaml.Node, into *[]rulespec.Override) *Error {
+	var o rulespec.Override
 	var hasKey bool
 	key := func(value *yaml.Node) *Error {
 		hasKey = true
@@ -84,7 +84,7 @@ func (d *decoder) overrides(list *yaml.Node, into *[]OverrideSpec) *Error {
 	}
 	fields := slices.Concat([]field{{"key", key}}, limitFields(&o.LimitSpec), []field{{"expires", instant(&o.Expires)}})
 	return d.sequence(list, func(item *yaml.Node) *Error {
-		o, hasKey = OverrideSpec{}, false
+		o, hasKey = rulespec.Override{}, false
 		if err := d.mapping(item, "an override", fields); err != nil {
 			return err
 		}
@@ -96,9 +96,9 @@ func (d *decoder) overrides(list *yaml.Node, into *[]OverrideSpec) *Error {
 	})
 }
 
-func (d *decoder) envoy(node *yaml.Node, into *EnvoySpec) *Error {
+func (d *decoder) envoy(node *yaml.Node, into *rulespec.Envoy) *Error {
 	entry := func(item *yaml.Node) *Error {
-		into.Descriptor = append(into.Descriptor, EntrySpec{})
+		into.Descriptor = append(into.Descriptor, rulespec.Entry{})
 		e := &into.Descriptor[len(into.Descriptor)-1]
 		return d.mapping(item, "a descriptor's entry", []field{
 			{"key", text(&e.Key)}, {"value", text(&e.Value)},
@@ -226,7 +226,7 @@ func boolean(into *bool) func(*yaml.Node) *Error {
 
 func instant(into *time.Time) func(*yaml.Node) *Error {
 	return func(node *yaml.Node) *Error {
-		t, err := time.Parse(expiresLayout, strings.ToUpper(strings.Replace(strings.TrimSpace(node.Value), " ", "T", 1)))
+		t, err := time.Parse(time.RFC3339Nano, strings.ToUpper(strings.Replace(strings.TrimSpace(node.Value), " ", "T", 1)))
 		if err != nil || t.IsZero() {
 			return mistake("", "%s is not a time with its zone, such as 2030-01-31T18:00:00Z", quote(node.Value)).at(node)
 		}

@@ -50,3 +50,11 @@ func (e *Error) inOverride(key string) *Error {
 	e.override = &key
 	return e
 }
+
+// orNil keeps a nil *Error from becoming an error that is not nil.
+func (e *Error) orNil() error {
+	if e == nil {
+		return nil
+	}
+	return e
+}

@@ -33,7 +33,7 @@ func Parse(data []byte) (*Set, error) {
 		return nil, failure
 	}
 	var mistakes []error
-	byName := make(map[string]*Rule, len(nodes))
+	var all []*Rule
 	written := make(map[string]*yaml.Node, len(nodes))
 	for _, node := range nodes {
 		rule, failure := d.compile(node)
@@ -41,7 +41,7 @@ func Parse(data []byte) (*Set, error) {
 			failure = mistake("name", "is already used on line %d", written[rule.Name].Line).inRule(rule.Name).at(node)
 		}
 		if failure == nil {
-			byName[rule.Name], written[rule.Name] = rule, node
+			all, written[rule.Name] = append(all, rule), node
 		} else if mistakes = append(mistakes, failure); len(mistakes) == maxMistakes || d.budget < 0 {
 			break
 		}
@@ -49,11 +49,14 @@ func Parse(data []byte) (*Set, error) {
 	if len(mistakes) > 0 {
 		return nil, errors.Join(mistakes...)
 	}
-	set, err := newSet(byName)
-	if failure, ok := errors.AsType[*Error](err); ok && written[failure.Rule] != nil {
+	set, failure := new(Set).with(all, nil)
+	switch {
+	case failure == nil:
+		return set, nil
+	case written[failure.Rule] != nil:
 		return nil, failure.locate(written[failure.Rule])
 	}
-	return set, err
+	return nil, failure
 }
 
 func readDocument(data []byte) (*yaml.Node, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -93,11 +94,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "BOM": "\ufeff" + clean, "UTF-16": utf16,
 		"markers": "---\n" + clean + "---\n", "case": strings.NewReplacer("limit:", "Limit:", "allow", "ALLOW", "true", "Yes").Replace(clean),
 	} {
-		assert.Equal(t, parse(t, clean).Digest(), parse(t, text).Digest(), name)
+		assert.Equal(t, ruleset.Digest(parse(t, clean)), ruleset.Digest(parse(t, text)), name)
 	}
 	assert.Equal(t,
-		parse(t, `{"rules": [{"name": "a", "limit": "1/s", "burst": 10}, {"name": "b", "limit": "2/s", "burst": 10}]}`).Digest(),
-		parse(t, "rules:\n- &usual {name: a, limit: 1/s, burst: 010}\n- {<<: *usual, name: b, limit: 2/s}").Digest())
+		ruleset.Digest(parse(t, `{"rules": [{"name": "a", "limit": "1/s", "burst": 10}, {"name": "b", "limit": "2/s", "burst": 10}]}`)),
+		ruleset.Digest(parse(t, "rules:\n- &usual {name: a, limit: 1/s, burst: 010}\n- {<<: *usual, name: b, limit: 2/s}")))
 }
 
 func TestMistakesNameTheLineAndTheCause(t *testing.T) {
@@ -175,14 +176,6 @@ func TestHugeFilesAreRefusedUnread(t *testing.T) {
 	assert.ErrorContains(t, err, "lines and items")
 }
 
-// roundTrips checks the two ways in which a set leaves a process.
-func roundTrips(t require.TestingT, set *rules.Set) {
-	text, err := set.YAML()
-	require.NoError(t, err)
-	require.Equal(t, set.Digest(), parse(t, string(text)).Digest())
-	require.Equal(t, set.Digest(), sendDelta(t, nil, nil, set).Digest())
-}
-
 func FuzzParse(f *testing.F) {
 	f.Add(everyField(f))
 	f.Add("rules: [&a {name: '<b>', limit: .5 per 2h, overrides: [{key: '', limit: 0/s, burst: 1}]}, {<<: *a, name: b}]")
@@ -193,6 +186,11 @@ func FuzzParse(f *testing.F) {
 			require.True(t, ok, err)
 			return
 		}
-		roundTrips(t, set)
+		exported, err := ruleset.YAML(set)
+		require.NoError(t, err)
+		require.Equal(t, ruleset.Digest(set), ruleset.Digest(parse(t, string(exported))))
+		sent, err := ruleset.Apply(nil, ruleset.Diff(nil, set))
+		require.NoError(t, err)
+		require.Equal(t, ruleset.Digest(set), ruleset.Digest(sent))
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -71,8 +72,8 @@ func TestSchemaHasExactlyTheFieldsOfTheFormat(t *testing.T) {
 	}
 	require.NoError(t, json.Unmarshal(data, &schema))
 	for name, spec := range map[string]reflect.Type{
-		"rule": reflect.TypeFor[rules.Spec](), "override": reflect.TypeFor[rules.OverrideSpec](),
-		"envoy": reflect.TypeFor[rules.EnvoySpec](), "entry": reflect.TypeFor[rules.EntrySpec](),
+		"rule": reflect.TypeFor[rulespec.Rule](), "override": reflect.TypeFor[rulespec.Override](),
+		"envoy": reflect.TypeFor[rulespec.Envoy](), "entry": reflect.TypeFor[rulespec.Entry](),
 	} {
 		var fields []string
 		for _, field := range reflect.VisibleFields(spec) {

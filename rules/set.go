@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/ration-limiter/ration/internal/ruleset/compiled"
 )
 
 const (
@@ -18,89 +20,71 @@ const (
 
 // Set is an immutable collection of rules. A nil *Set is an empty one.
 type Set struct {
-	byName    map[string]*Rule
-	sorted    []*Rule
-	domains   map[string]*descriptorNode
-	digest    uint64
-	overrides int
+	byName  map[string]*Rule
+	summary compiled.Summary[Rule]
 }
 
-// NewSet compiles rules into a set.
-func NewSet(specs ...Spec) (*Set, error) {
-	byName := make(map[string]*Rule, len(specs))
-	for _, spec := range specs {
-		rule, err := compile(spec)
-		if err != nil {
-			return nil, err
-		}
-		if byName[rule.Name] != nil {
-			return nil, mistake("name", "is used twice").inRule(rule.Name)
-		}
-		byName[rule.Name] = rule
-	}
-	return newSet(byName)
-}
-
-// With returns a copy of the set without the rules named in remove and with
+// with returns a copy of the set without the rules named in remove and with
 // those in put, which replace any of the same name.
-func (s *Set) With(put []*Rule, remove []string) (*Set, error) {
-	byName := make(map[string]*Rule, s.Len()+len(put))
-	if s != nil {
-		maps.Copy(byName, s.byName)
+func (s *Set) with(put []*Rule, remove []string) (*Set, *Error) {
+	next := &Set{byName: make(map[string]*Rule, len(put))}
+	if s.Len() > 0 {
+		next.byName = maps.Clone(s.byName)
 	}
 	for _, name := range remove {
-		delete(byName, name)
+		delete(next.byName, name)
 	}
 	for _, rule := range put {
-		byName[rule.Name] = rule
+		next.byName[rule.Name] = rule
 	}
-	return newSet(byName)
-}
-
-// WithPrefix returns the rules whose name starts with one of the prefixes.
-// With no prefixes it returns the whole set.
-func (s *Set) WithPrefix(prefixes ...string) *Set {
-	if s == nil || len(prefixes) == 0 {
-		return s
-	}
-	byName := make(map[string]*Rule)
-	for _, prefix := range prefixes {
-		first, _ := slices.BinarySearchFunc(s.sorted, prefix, func(r *Rule, name string) int {
-			return strings.Compare(r.Name, name)
-		})
-		for _, rule := range s.sorted[first:] {
-			if !strings.HasPrefix(rule.Name, prefix) {
-				break
-			}
-			byName[rule.Name] = rule
-		}
-	}
-	part, _ := newSet(byName) // part of a valid set is valid
-	return part
-}
-
-func newSet(byName map[string]*Rule) (*Set, error) {
-	s := &Set{byName: byName}
-	s.sorted = slices.SortedFunc(maps.Values(byName), func(a, b *Rule) int { return strings.Compare(a.Name, b.Name) })
-	size := 0
-	for _, rule := range s.sorted {
-		s.digest += rule.digest
-		s.overrides += rule.OverrideCount()
-		size += rule.headSize + rule.size
-	}
-	switch {
-	case len(byName) > MaxRules:
-		return nil, mistake("", "there are %d rules; the most is %d", len(byName), MaxRules)
-	case s.overrides > MaxOverrides:
-		return nil, mistake("", "there are %d overrides; the most is %d", s.overrides, MaxOverrides)
-	case size > MaxBytes:
-		return nil, mistake("", "the rules and their overrides take more than %d MiB", MaxBytes>>20)
-	}
-	var err *Error
-	if s.domains, err = indexDescriptors(s.sorted); err != nil {
+	next.summary.Sorted = slices.SortedFunc(maps.Values(next.byName), func(a, b *Rule) int {
+		return strings.Compare(a.Name, b.Name)
+	})
+	if err := next.summarize(); err != nil {
 		return nil, err
 	}
-	return s, nil
+	return next, nil
+}
+
+// summarize checks the rules as a whole.
+func (s *Set) summarize() *Error {
+	summary := &s.summary
+	summary.Domains = compiled.Domains{}
+	var size extent
+	for _, rule := range summary.Sorted {
+		if err := size.add(rule); err != nil {
+			return err
+		}
+		summary.Digest += rule.body.Digest
+		if rule.body.Head.Envoy == nil {
+			continue
+		}
+		if rival := summary.Domains.Add(rule.Name, rule.body.Head.Envoy); rival != "" {
+			return mistake("envoy", "rule %s has the same domain and descriptor", quote(rival)).inRule(rule.Name)
+		}
+	}
+	summary.Overrides = size.overrides
+	summary.Domains.Index()
+	return nil
+}
+
+// extent is how much of a set's room some rules take.
+type extent struct{ rules, overrides, bytes int }
+
+// add counts a rule, and fails if a set has no room for it.
+func (e *extent) add(rule *Rule) *Error {
+	e.rules++
+	e.overrides += rule.body.Overrides.Count()
+	e.bytes += rule.body.Size()
+	switch {
+	case e.rules > MaxRules:
+		return mistake("", "there are more than %d rules", MaxRules)
+	case e.overrides > MaxOverrides:
+		return mistake("", "there are more than %d overrides", MaxOverrides)
+	case e.bytes > MaxBytes:
+		return mistake("", "the rules and their overrides take more than %d MiB", MaxBytes>>20)
+	}
+	return nil
 }
 
 // Get returns the rule of that name, or nil.
@@ -116,7 +100,7 @@ func (s *Set) All() iter.Seq[*Rule] {
 	if s == nil {
 		return slices.Values([]*Rule(nil))
 	}
-	return slices.Values(s.sorted)
+	return slices.Values(s.summary.Sorted)
 }
 
 // Len returns the number of rules.
@@ -124,22 +108,5 @@ func (s *Set) Len() int {
 	if s == nil {
 		return 0
 	}
-	return len(s.sorted)
-}
-
-// OverrideCount returns the number of overrides over all rules.
-func (s *Set) OverrideCount() int {
-	if s == nil {
-		return 0
-	}
-	return s.overrides
-}
-
-// Digest identifies the set's content. It is the same in every process, however
-// the rules were spelled or ordered, and 0 for the empty set.
-func (s *Set) Digest() uint64 {
-	if s == nil {
-		return 0
-	}
-	return s.digest
+	return len(s.summary.Sorted)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/ctl/envoyconfig"
 	"github.com/ration-limiter/ration/internal/leader/admin"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -58,7 +59,7 @@ func (c *validateCommand) Run(s *session) error {
 	var failures []error
 	for _, path := range c.Files {
 		_, set, err := readRules(path)
-		file := validatedFile{File: path, Valid: err == nil, Validation: admin.Validation{Rules: set.Len(), Overrides: set.OverrideCount()}}
+		file := validatedFile{File: path, Valid: err == nil, Validation: admin.Validation{Rules: set.Len(), Overrides: ruleset.TotalOverrides(set)}}
 		if err != nil {
 			file.Error, failures = err.Error(), append(failures, err)
 		}

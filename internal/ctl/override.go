@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/leader/admin"
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -32,11 +33,11 @@ func (a overrideArguments) request(method string) request {
 
 type setOverrideCommand struct {
 	overrideArguments
-	Limit    string      `arg:"" help:"A rate, a quota or a number of permits, as the rule has; or unlimited."`
-	Burst    rules.Count `placeholder:"N" help:"The burst, if not the limit's count."`
-	Timezone string      `placeholder:"ZONE" help:"A quota's time zone, if not the rule's."`
-	For      string      `xor:"expiry" placeholder:"DURATION" help:"End the override after this long, such as 90m or 48h."`
-	Until    time.Time   `xor:"expiry" placeholder:"TIME" help:"End the override at this time, such as 2030-01-31T18:00:00Z."`
+	Limit    string         `arg:"" help:"A rate, a quota or a number of permits, as the rule has; or unlimited."`
+	Burst    rulespec.Count `placeholder:"N" help:"The burst, if not the limit's count."`
+	Timezone string         `placeholder:"ZONE" help:"A quota's time zone, if not the rule's."`
+	For      string         `xor:"expiry" placeholder:"DURATION" help:"End the override after this long, such as 90m or 48h."`
+	Until    time.Time      `xor:"expiry" placeholder:"TIME" help:"End the override at this time, such as 2030-01-31T18:00:00Z."`
 	editFlags
 }
 
@@ -46,7 +47,7 @@ func (c *setOverrideCommand) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	body := admin.OverrideRequest{LimitSpec: rules.LimitSpec{Burst: c.Burst, Timezone: c.Timezone}, For: c.For, Expires: c.Until}
+	body := admin.OverrideRequest{LimitSpec: rulespec.LimitSpec{Burst: c.Burst, Timezone: c.Timezone}, For: c.For, Expires: c.Until}
 	var kind string
 	if i := slices.IndexFunc(list.Rules, func(r admin.Rule) bool { return r.Name == c.Rule }); i >= 0 {
 		kind = list.Rules[i].Limit.Kind
@@ -55,7 +56,7 @@ func (c *setOverrideCommand) Run(s *session) error {
 	case kind == rules.Quota.String() && !unlimited:
 		body.Quota = c.Limit
 	case kind == rules.Concurrency.String() && !unlimited:
-		body.Concurrency = rules.Count(c.Limit)
+		body.Concurrency = rulespec.Count(c.Limit)
 	default:
 		body.Limit = c.Limit
 	}
@@ -87,7 +88,7 @@ func (c *listOverridesCommand) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	overrides := append([]rules.OverrideSpec{}, rule.Spec.Overrides...)
+	overrides := append([]rulespec.Override{}, rule.Spec.Overrides...)
 	return s.show(overrides, func(w io.Writer) {
 		if len(overrides) == 0 {
 			fmt.Fprintf(w, "Rule %q has no overrides.\n", c.Rule)
@@ -95,7 +96,7 @@ func (c *listOverridesCommand) Run(s *session) error {
 		}
 		row(w, "KEY", "LIMIT", "EXPIRES")
 		for _, o := range overrides {
-			row(w, keyText(o.Key), rules.OverrideSpec{LimitSpec: o.LimitSpec}, cmp.Or(timeText(o.Expires), "never"))
+			row(w, keyText(o.Key), rulespec.Override{LimitSpec: o.LimitSpec}, cmp.Or(timeText(o.Expires), "never"))
 		}
 	})
 }

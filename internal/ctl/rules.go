@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/leader/admin"
+	"github.com/ration-limiter/ration/internal/ruleset"
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -78,11 +80,11 @@ func (c *getCommand) Run(s *session) error {
 }
 
 // showFile prints a rules file, in YAML or in JSON.
-func (s *session) showFile(specs ...rules.Spec) error {
+func (s *session) showFile(specs ...rulespec.Rule) error {
 	if s.json {
-		return s.show(map[string][]rules.Spec{"rules": append([]rules.Spec{}, specs...)}, nil)
+		return s.show(map[string][]rulespec.Rule{"rules": append([]rulespec.Rule{}, specs...)}, nil)
 	}
-	text, err := rules.Format(specs...)
+	text, err := rulespec.Format(specs...)
 	if err != nil {
 		return err
 	}
@@ -91,9 +93,9 @@ func (s *session) showFile(specs ...rules.Spec) error {
 }
 
 func (s *session) showSet(set *rules.Set) error {
-	specs := make([]rules.Spec, 0, set.Len())
+	specs := make([]rulespec.Rule, 0, set.Len())
 	for rule := range set.All() {
-		specs = append(specs, rule.Spec())
+		specs = append(specs, ruleset.Spec(rule))
 	}
 	return s.showFile(specs...)
 }

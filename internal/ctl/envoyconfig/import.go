@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/ration-limiter/ration/internal/ruleset"
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -28,7 +30,7 @@ func (n Note) String() string {
 }
 
 type importer struct {
-	specs     []rules.Spec
+	specs     []rulespec.Rule
 	notes     []Note
 	noteIndex map[string]int
 	names     map[string]int // how often each rule name has been wanted
@@ -47,17 +49,17 @@ type domain struct {
 // replacer is a rule whose `replaces` awaits the names of all the domain's limits.
 type replacer struct {
 	at     place
-	envoy  *rules.EnvoySpec
+	envoy  *rulespec.Envoy
 	limits []string
 }
 
 // siblings is what has been seen of one list of descriptors.
 type siblings struct {
-	seen      map[rules.Entry]place
+	seen      map[ruleset.Entry]place
 	wildcards map[string]int64 // by key
 }
 
-func newSiblings() siblings { return siblings{map[rules.Entry]place{}, map[string]int64{}} }
+func newSiblings() siblings { return siblings{map[ruleset.Entry]place{}, map[string]int64{}} }
 
 // Import returns rules that match and limit as the files do, with a note for
 // everything that differs. Files that share a domain are merged. It refuses
@@ -72,7 +74,7 @@ func Import(files ...File) (*rules.Set, []Note, error) {
 	for _, name := range slices.Sorted(maps.Keys(im.domains)) {
 		im.resolveReplaces(im.domains[name])
 	}
-	set, err := rules.NewSet(im.specs...)
+	set, err := ruleset.New(im.specs...)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -89,14 +91,14 @@ func (im *importer) addFile(file File) error {
 		d = &domain{name: c.Domain, top: newSiblings(), named: map[string][]string{}}
 		im.domains[c.Domain] = d
 		// This rule counts the descriptors that carry their own limit.
-		if _, err := im.addRule(place{file: file.Name}, d, nil, rules.Spec{LimitSpec: unlimited()}); err != nil {
+		if _, err := im.addRule(place{file: file.Name}, d, nil, rulespec.Rule{LimitSpec: unlimited()}); err != nil {
 			return err
 		}
 	}
 	return im.addDescriptors(file.Name, d, nil, c.Descriptors, d.top)
 }
 
-func (im *importer) addDescriptors(file string, d *domain, path []rules.EntrySpec, list []descriptor, level siblings) error {
+func (im *importer) addDescriptors(file string, d *domain, path []rulespec.Entry, list []descriptor, level siblings) error {
 	for _, item := range list {
 		at := place{file, item.Key.Line}
 		if err := im.leaveOut(at, item.Others); err != nil {
@@ -115,7 +117,7 @@ func (im *importer) addDescriptors(file string, d *domain, path []rules.EntrySpe
 			err = im.addLimit(at, d, here, item)
 		case len(item.Descriptors) == 0:
 			// A leaf without a limit exempts its value from its siblings' limits.
-			_, err = im.addRule(at, d, here, rules.Spec{LimitSpec: unlimited()})
+			_, err = im.addRule(at, d, here, rulespec.Rule{LimitSpec: unlimited()})
 		}
 		if err != nil {
 			return err
@@ -127,12 +129,12 @@ func (im *importer) addDescriptors(file string, d *domain, path []rules.EntrySpe
 	return nil
 }
 
-func (im *importer) entryOf(at place, item descriptor, level siblings) (rules.EntrySpec, error) {
-	entry := rules.EntrySpec{Value: item.Value, ShareThreshold: item.ShareThreshold}
+func (im *importer) entryOf(at place, item descriptor, level siblings) (rulespec.Entry, error) {
+	entry := rulespec.Entry{Value: item.Value, ShareThreshold: item.ShareThreshold}
 	if err := item.Key.Decode(&entry.Key); err != nil || entry.Key == "" {
 		return entry, at.errorf("a descriptor has no key")
 	}
-	id := rules.Entry{Key: entry.Key, Value: entry.Value}
+	id := ruleset.Entry{Key: entry.Key, Value: entry.Value}
 	if first, ok := level.seen[id]; ok {
 		return entry, at.errorf("duplicate descriptor: key %q and value %q are already at %s", id.Key, id.Value, first)
 	}
@@ -142,7 +144,7 @@ func (im *importer) entryOf(at place, item descriptor, level siblings) (rules.En
 	}
 	switch {
 	case strings.Contains(entry.Value, "*"):
-		entry.Order = rules.CountOf(level.wildcards[entry.Key])
+		entry.Order = rulespec.CountOf(level.wildcards[entry.Key])
 		level.wildcards[entry.Key]++
 	case entry.ShareThreshold:
 		return entry, at.errorf("share_threshold needs a value with a wildcard")
@@ -150,7 +152,7 @@ func (im *importer) entryOf(at place, item descriptor, level siblings) (rules.En
 	return entry, nil
 }
 
-func (im *importer) addLimit(at place, d *domain, path []rules.EntrySpec, item descriptor) error {
+func (im *importer) addLimit(at place, d *domain, path []rulespec.Entry, item descriptor) error {
 	limit := item.RateLimit
 	spec, err := im.specOf(at, limit)
 	if err != nil {
@@ -180,11 +182,11 @@ func (im *importer) addLimit(at place, d *domain, path []rules.EntrySpec, item d
 	return nil
 }
 
-func unlimited() rules.LimitSpec { return rules.LimitSpec{Limit: "unlimited"} }
+func unlimited() rulespec.LimitSpec { return rulespec.LimitSpec{Limit: "unlimited"} }
 
 // specOf picks the kind of rule that is closest to a fixed window of the limit's unit.
-func (im *importer) specOf(at place, limit *rateLimit) (rules.Spec, error) {
-	var spec rules.Spec
+func (im *importer) specOf(at place, limit *rateLimit) (rulespec.Rule, error) {
+	var spec rulespec.Rule
 	if err := im.leaveOut(at, limit.Others); err != nil {
 		return spec, err
 	}
@@ -198,7 +200,7 @@ func (im *importer) specOf(at place, limit *rateLimit) (rules.Spec, error) {
 	case limit.Unlimited && unit != "":
 		return spec, at.errorf("an unlimited limit cannot have a unit")
 	case limit.Unlimited:
-		return rules.Spec{LimitSpec: unlimited()}, nil
+		return rulespec.Rule{LimitSpec: unlimited()}, nil
 	case limit.RequestsPerUnit.IsZero():
 		im.note(at, "a limit without requests_per_unit refuses everything, here as there")
 	}
@@ -226,12 +228,12 @@ func (im *importer) specOf(at place, limit *rateLimit) (rules.Spec, error) {
 	return spec, nil
 }
 
-func (im *importer) addRule(at place, d *domain, path []rules.EntrySpec, spec rules.Spec) (rules.Spec, error) {
+func (im *importer) addRule(at place, d *domain, path []rulespec.Entry, spec rulespec.Rule) (rulespec.Rule, error) {
 	if len(im.specs) == rules.MaxRules {
 		return spec, at.errorf("there are more than %d limits", rules.MaxRules)
 	}
-	spec.Name, spec.Envoy = im.nameOf(d, path), &rules.EnvoySpec{Domain: d.name, Descriptor: path}
-	if _, err := rules.Compile(spec); err != nil {
+	spec.Name, spec.Envoy = im.nameOf(d, path), &rulespec.Envoy{Domain: d.name, Descriptor: path}
+	if _, err := ruleset.Compile(spec); err != nil {
 		return spec, at.errorf("%w", err)
 	}
 	im.specs = append(im.specs, spec)
@@ -240,7 +242,7 @@ func (im *importer) addRule(at place, d *domain, path []rules.EntrySpec, spec ru
 
 // nameOf names a rule as envoyproxy/ratelimit names a limit's statistics, with
 // ~2, ~3 and so on for names that would otherwise be the same.
-func (im *importer) nameOf(d *domain, path []rules.EntrySpec) string {
+func (im *importer) nameOf(d *domain, path []rulespec.Entry) string {
 	const roomForSuffix = 8
 	name := d.name
 	for _, entry := range path {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/internal/ctl/envoyconfig"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -19,22 +20,22 @@ func importShop(t *testing.T) (*rules.Set, []envoyconfig.Note) {
 	set, notes, err := envoyconfig.Import(envoyconfig.File{Name: "shop.yaml", Data: data})
 	require.NoError(t, err)
 	// What users load is the written file, so that is what is tested.
-	text, err := set.YAML()
+	text, err := ruleset.YAML(set)
 	require.NoError(t, err)
 	set, err = rules.Parse(text)
 	require.NoError(t, err)
 	return set, notes
 }
 
-func descriptor(text string) (d rules.Descriptor) {
+func descriptor(text string) (d ruleset.Descriptor) {
 	for _, pair := range strings.Fields(text) {
 		key, value, _ := strings.Cut(pair, "=")
-		d.Entries = append(d.Entries, rules.Entry{Key: key, Value: value})
+		d.Entries = append(d.Entries, ruleset.Entry{Key: key, Value: value})
 	}
 	return d
 }
 
-func describe(match rules.DescriptorMatch) string {
+func describe(match ruleset.DescriptorMatch) string {
 	if match.Rule == nil {
 		return "none"
 	}
@@ -55,17 +56,17 @@ func TestImportKeepsMatchingAndLimits(t *testing.T) {
 		"export=x":                 "quota 3/month [x]",
 		"audit=x":                  "2/year, strict [x]",
 	} {
-		assert.Equal(t, want, describe(set.MatchDescriptors("shop", []rules.Descriptor{descriptor(asked)})[0]), asked)
+		assert.Equal(t, want, describe(ruleset.MatchDescriptors(set, "shop", []ruleset.Descriptor{descriptor(asked)})[0]), asked)
 	}
 	assert.True(t, set.Get("shop.path").Shadow)
 	assert.Equal(t, rules.Local, set.Get("shop.path").OnOutage)
 
-	both := set.MatchDescriptors("shop", []rules.Descriptor{descriptor("client=a"), descriptor("plan=2024")})
+	both := ruleset.MatchDescriptors(set, "shop", []ruleset.Descriptor{descriptor("client=a"), descriptor("plan=2024")})
 	assert.Equal(t, []string{"none", "quota 7/week []"}, []string{describe(both[0]), describe(both[1])})
 
 	own := descriptor("unknown=x")
 	own.Limit = rules.Rate{Tokens: 42, Micros: 1e6}
-	assert.Equal(t, "42/s [@42/s|unknown|x]", describe(set.MatchDescriptors("shop", []rules.Descriptor{own})[0]))
+	assert.Equal(t, "42/s [@42/s|unknown|x]", describe(ruleset.MatchDescriptors(set, "shop", []ruleset.Descriptor{own})[0]))
 }
 
 func TestImportNamesWhatDiffers(t *testing.T) {
@@ -113,5 +114,5 @@ func TestFilesOfOneDomainMergeAndNamesStayApart(t *testing.T) {
 		envoyconfig.File{Name: "b", Data: []byte("domain: d\ndescriptors: [{key: a, value: b}, {key: k, value: " + long + "2}]")})
 	require.NoError(t, err)
 	assert.Equal(t, 5, set.Len())
-	assert.Equal(t, "d.a_b~2", set.MatchDescriptors("d", []rules.Descriptor{descriptor("a=b")})[0].Rule.Name)
+	assert.Equal(t, "d.a_b~2", ruleset.MatchDescriptors(set, "d", []ruleset.Descriptor{descriptor("a=b")})[0].Rule.Name)
 }

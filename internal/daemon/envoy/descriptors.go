@@ -16,6 +16,7 @@ import (
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	"github.com/ration-limiter/ration/internal/edge"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -79,14 +80,14 @@ func match(ctx context.Context, set *rules.Set, request *ratelimitv3.RateLimitRe
 	if request.GetDomain() == "" || len(asked) == 0 || len(asked) > maxDescriptors {
 		return nil, nil, fmt.Errorf("%w: a request needs a domain and 1 to %d descriptors", agent.ErrInvalid, maxDescriptors)
 	}
-	descriptors := make([]rules.Descriptor, len(asked))
+	descriptors := make([]ruleset.Descriptor, len(asked))
 	for i, descriptor := range asked {
 		descriptors[i] = convert(descriptor)
 	}
 	caller := access.From(ctx)
 	hits := make([]hit, 0, len(asked))
 	response := &ratelimitv3.RateLimitResponse{OverallCode: ratelimitv3.RateLimitResponse_OK}
-	for i, found := range set.MatchDescriptors(request.GetDomain(), descriptors) {
+	for i, found := range ruleset.MatchDescriptors(set, request.GetDomain(), descriptors) {
 		status := &ratelimitv3.RateLimitResponse_DescriptorStatus{Code: ratelimitv3.RateLimitResponse_OK}
 		response.Statuses = append(response.Statuses, status)
 		if found.Rule == nil {
@@ -119,10 +120,10 @@ func (h *hit) price(request *ratelimitv3.RateLimitRequest, descriptor *commonv3.
 	}
 }
 
-func convert(descriptor *commonv3.RateLimitDescriptor) rules.Descriptor {
-	converted := rules.Descriptor{Entries: make([]rules.Entry, len(descriptor.GetEntries()))}
+func convert(descriptor *commonv3.RateLimitDescriptor) ruleset.Descriptor {
+	converted := ruleset.Descriptor{Entries: make([]ruleset.Entry, len(descriptor.GetEntries()))}
 	for i, entry := range descriptor.GetEntries() {
-		converted.Entries[i] = rules.Entry{Key: entry.GetKey(), Value: entry.GetValue()}
+		converted.Entries[i] = ruleset.Entry{Key: entry.GetKey(), Value: entry.GetValue()}
 	}
 	own := descriptor.GetLimit()
 	if own.GetUnit() == typev3.RateLimitUnit_UNKNOWN {

@@ -14,6 +14,7 @@ import (
 	"github.com/ration-limiter/ration/internal/leader/rulestore"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -104,7 +105,7 @@ func (a *api) status(v view) error {
 	}
 	slices.SortFunc(status.Agents, compareAgents)
 	if state, _ := a.Store.Current(); state != nil {
-		status.Revision, status.Rules = state.Revision, state.Rules.WithPrefix(v.id.Prefixes...).Len()
+		status.Revision, status.Rules = state.Revision, ruleset.WithPrefix(state.Rules, v.id.Prefixes...).Len()
 	}
 	if cluster.RulesFileError != nil {
 		status.RulesFileError = "the rules file is not in force; a token without prefixes can see why"

@@ -8,6 +8,8 @@ import (
 
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/leader/rulestore"
+	"github.com/ration-limiter/ration/internal/ruleset"
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -31,19 +33,19 @@ type Rule struct {
 	Name    string            `json:"name"`
 	Version rulestore.Version `json:"version"`
 	// Source is "file" or "api".
-	Source    string     `json:"source"`
-	Limit     Limit      `json:"limit"`
-	Mode      string     `json:"mode"`
-	OnOutage  string     `json:"on_outage"`
-	Overrides int        `json:"overrides"`
-	Spec      rules.Spec `json:"spec"`
+	Source    string        `json:"source"`
+	Limit     Limit         `json:"limit"`
+	Mode      string        `json:"mode"`
+	OnOutage  string        `json:"on_outage"`
+	Overrides int           `json:"overrides"`
+	Spec      rulespec.Rule `json:"spec"`
 }
 
 // Override is an override and what is known about it.
 type Override struct {
-	Version rulestore.Version  `json:"version"`
-	Source  string             `json:"source"`
-	Spec    rules.OverrideSpec `json:"spec"`
+	Version rulestore.Version `json:"version"`
+	Source  string            `json:"source"`
+	Spec    rulespec.Override `json:"spec"`
 }
 
 // History is the changes that are still kept, newest first.
@@ -66,15 +68,15 @@ func sourceName(fromFile bool) string {
 
 func sourceOf(state *rulestore.State, rule string) string { return sourceName(state.OwnedByFile(rule)) }
 
-func overrideSource(state *rulestore.State, rule string, o rules.OverrideSpec) string {
+func overrideSource(state *rulestore.State, rule string, o rulespec.Override) string {
 	written, ok := state.FileOverride(rule, o.Key, time.Now())
 	return sourceName(ok && written == o)
 }
 
-func ruleView(state *rulestore.State, rule *rules.Rule, spec rules.Spec) Rule {
+func ruleView(state *rulestore.State, rule *rules.Rule, spec rulespec.Rule) Rule {
 	return Rule{
 		rule.Name, rulestore.RuleVersion(rule), sourceOf(state, rule.Name), limitOf(rule.Limit),
-		rule.Mode.String(), rule.OnOutage.String(), rule.OverrideCount(), spec,
+		rule.Mode.String(), rule.OnOutage.String(), ruleset.OverrideCount(rule), spec,
 	}
 }
 
@@ -107,7 +109,7 @@ func (a *api) visible(c *call) (*rulestore.State, *rules.Set, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	set := state.Rules.WithPrefix(prefixes...)
+	set := ruleset.WithPrefix(state.Rules, prefixes...)
 	c.setVersion(rulestore.SetVersion(set))
 	return state, set, nil
 }
@@ -134,7 +136,7 @@ func (a *api) listRules(c *call) error {
 	}
 	list := RuleList{state.Revision, rulestore.SetVersion(set), make([]Rule, 0, set.Len())}
 	for rule := range set.All() {
-		list.Rules = append(list.Rules, ruleView(state, rule, rule.Head()))
+		list.Rules = append(list.Rules, ruleView(state, rule, ruleset.Head(rule)))
 	}
 	return c.reply(list)
 }
@@ -145,7 +147,7 @@ func (a *api) getRule(c *call) error {
 		return err
 	}
 	c.setVersion(rulestore.RuleVersion(rule))
-	return c.reply(ruleView(state, rule, rule.Spec()))
+	return c.reply(ruleView(state, rule, ruleset.Spec(rule)))
 }
 
 // overrideKey is in the query because a key may be empty, or "..".
@@ -165,7 +167,7 @@ func (a *api) getOverride(c *call) error {
 	if err != nil {
 		return err
 	}
-	o, ok := rule.Override(key)
+	o, ok := ruleset.Override(rule, key)
 	if !ok {
 		return rulestore.NoSuchOverride(rule.Name, key)
 	}
@@ -180,7 +182,7 @@ func (a *api) export(c *call) error {
 		if err != nil {
 			return err
 		}
-		if text, err = rules.Format(rule.Spec()); err != nil {
+		if text, err = rulespec.Format(ruleset.Spec(rule)); err != nil {
 			return err
 		}
 		c.setVersion(rulestore.RuleVersion(rule))
@@ -189,7 +191,7 @@ func (a *api) export(c *call) error {
 		if err != nil {
 			return err
 		}
-		if text, err = set.YAML(); err != nil {
+		if text, err = ruleset.YAML(set); err != nil {
 			return err
 		}
 	}
@@ -210,7 +212,7 @@ func (a *api) validate(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.reply(Validation{set.Len(), set.OverrideCount()})
+	return c.reply(Validation{set.Len(), ruleset.TotalOverrides(set)})
 }
 
 func (a *api) history(c *call) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/ration-limiter/ration/internal/leader/rulestore"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -160,7 +161,7 @@ func explanationOf(state *rulestore.State, rule *rules.Rule, status ledger.KeySt
 	}
 	if match := rule.Match(status.Key.Name); match.Exact || match.Override != "" {
 		e.Matched, e.Override = "descriptor", match.Override
-		if o, ok := rule.Override(match.Override); ok {
+		if o, ok := ruleset.Override(rule, match.Override); ok {
 			e.Matched, e.Expires, e.Source = "pattern", o.Expires, overrideSource(state, rule.Name, o)
 		}
 		if match.Exact {

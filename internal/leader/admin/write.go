@@ -10,6 +10,8 @@ import (
 
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/leader/rulestore"
+	"github.com/ration-limiter/ration/internal/ruleset"
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -24,7 +26,7 @@ type Result struct {
 
 // OverrideRequest sets an override, for good, until Expires, or For a duration.
 type OverrideRequest struct {
-	rules.LimitSpec
+	rulespec.LimitSpec
 	Expires time.Time `json:"expires,omitzero"`
 	For     string    `json:"for,omitempty"`
 }
@@ -54,7 +56,7 @@ func ruleVersion(name string) func(*rules.Set) rulestore.Version {
 
 func overrideVersion(name, key string) func(*rules.Set) rulestore.Version {
 	return func(set *rules.Set) rulestore.Version {
-		if o, ok := set.Get(name).Override(key); ok {
+		if o, ok := ruleset.Override(set.Get(name), key); ok {
 			return rulestore.OverrideVersion(o)
 		}
 		return rulestore.Absent
@@ -62,7 +64,9 @@ func overrideVersion(name, key string) func(*rules.Set) rulestore.Version {
 }
 
 func scopeVersion(scope rulestore.Scope) func(*rules.Set) rulestore.Version {
-	return func(set *rules.Set) rulestore.Version { return rulestore.SetVersion(set.WithPrefix(scope.Prefixes...)) }
+	return func(set *rules.Set) rulestore.Version {
+		return rulestore.SetVersion(ruleset.WithPrefix(set, scope.Prefixes...))
+	}
 }
 
 // mayWrite refuses a rule through which a confined caller would reach further.
@@ -72,7 +76,7 @@ func (a *api) mayWrite(c *call, rule *rules.Rule) error {
 	if err := c.reach(rule.Name); err != nil {
 		return err
 	}
-	envoy := rule.Head().Envoy
+	envoy := ruleset.Head(rule).Envoy
 	if envoy == nil || !c.id.Confined() {
 		return nil
 	}
@@ -80,7 +84,7 @@ func (a *api) mayWrite(c *call, rule *rules.Rule) error {
 	if err != nil {
 		return err
 	}
-	if old := state.Rules.Get(rule.Name); old != nil && reflect.DeepEqual(old.Head().Envoy, envoy) {
+	if old := state.Rules.Get(rule.Name); old != nil && reflect.DeepEqual(ruleset.Head(old).Envoy, envoy) {
 		return nil
 	}
 	for _, name := range slices.Concat([]string{envoy.Domain}, envoy.Replaces) {
@@ -103,14 +107,14 @@ func (c *call) rule(name string) (*rules.Rule, error) {
 		}
 		return set.Get(name), nil
 	}
-	spec := rules.Spec{Name: name}
+	spec := rulespec.Rule{Name: name}
 	if err := c.decode(&spec, rules.MaxBytes); err != nil {
 		return nil, err
 	}
 	if spec.Name != name {
 		return nil, fail(http.StatusBadRequest, "the body names rule %q, but the path names %q", spec.Name, name)
 	}
-	return rules.Compile(spec)
+	return ruleset.Compile(spec)
 }
 
 func (a *api) putRule(c *call) error {
@@ -161,7 +165,7 @@ func (a *api) putOverride(c *call) error {
 		}
 		request.Expires = time.Now().Add(duration).Round(time.Second)
 	}
-	o := rules.OverrideSpec{Key: key, LimitSpec: request.LimitSpec, Expires: request.Expires}
+	o := rulespec.Override{Key: key, LimitSpec: request.LimitSpec, Expires: request.Expires}
 	return a.commit(c, rulestore.PutOverride(name, o, c.expected(rulestore.Absent)), overrideVersion(name, key))
 }
 

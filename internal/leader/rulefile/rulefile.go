@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ration-limiter/ration/internal/base/latest"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -98,7 +99,7 @@ func (f *File) take(c content) {
 		return
 	}
 	f.log.Info("read the rules file", zap.String("path", f.path), zap.Int("rules", set.Len()))
-	if old, _ := f.rules.Load(); old.Digest() != set.Digest() {
+	if old, _ := f.rules.Load(); ruleset.Digest(old) != ruleset.Digest(set) {
 		f.rules.Store(set)
 	}
 }

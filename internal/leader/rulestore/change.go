@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/ruleset"
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -64,7 +66,7 @@ func (c *RuleChange) abridge() {
 }
 
 func describe(before, after *rules.Set) []RuleChange {
-	delta := rules.Diff(before, after)
+	delta := ruleset.Diff(before, after)
 	changes := make([]RuleChange, 0, len(delta.Changed)+len(delta.Removed))
 	for _, d := range delta.Changed {
 		changes = append(changes, describeRule(before.Get(d.Head.Name), after.Get(d.Head.Name), d))
@@ -76,11 +78,11 @@ func describe(before, after *rules.Set) []RuleChange {
 	return changes
 }
 
-func describeRule(before, after *rules.Rule, d rules.RuleDelta) RuleChange {
+func describeRule(before, after *rules.Rule, d ruleset.RuleDelta) RuleChange {
 	c := RuleChange{Name: after.Name, Change: "added"}
 	var was map[string]string
 	if before != nil {
-		c.Change, was = "changed", fields(before.Head())
+		c.Change, was = "changed", fields(ruleset.Head(before))
 	}
 	is := fields(d.Head)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
@@ -115,10 +117,10 @@ func removedPatterns(before, after *rules.Rule) []string {
 		return nil
 	}
 	kept := make(map[string]bool)
-	for _, key := range after.Patterns() {
+	for _, key := range ruleset.Patterns(after) {
 		kept[key] = true
 	}
-	return slices.DeleteFunc(before.Patterns(), func(key string) bool { return kept[key] })
+	return slices.DeleteFunc(ruleset.Patterns(before), func(key string) bool { return kept[key] })
 }
 
 func transition(existed bool, was, is, unset string) string {
@@ -129,7 +131,7 @@ func transition(existed bool, was, is, unset string) string {
 }
 
 // fields returns the text of each field that is set, by its name in the file.
-func fields(head rules.Spec) map[string]string {
+func fields(head rulespec.Rule) map[string]string {
 	var raw map[string]json.RawMessage
 	encoded, _ := json.Marshal(head) // a head holds only strings, booleans and counts
 	_ = json.Unmarshal(encoded, &raw)
@@ -145,7 +147,7 @@ func overrideText(rule *rules.Rule, key string) string {
 	if rule == nil {
 		return ""
 	}
-	o, ok := rule.Override(key)
+	o, ok := ruleset.Override(rule, key)
 	if !ok {
 		return ""
 	}

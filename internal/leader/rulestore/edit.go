@@ -9,6 +9,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/ration-limiter/ration/internal/ruleset"
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -55,18 +57,18 @@ const (
 )
 
 // SetVersion returns the version of a set of rules.
-func SetVersion(set *rules.Set) Version { return versionOf(set.Digest()) }
+func SetVersion(set *rules.Set) Version { return versionOf(ruleset.Digest(set)) }
 
 // RuleVersion returns the version of a rule with its overrides; Absent for nil.
 func RuleVersion(rule *rules.Rule) Version {
 	if rule == nil {
 		return Absent
 	}
-	return versionOf(rule.Digest())
+	return versionOf(ruleset.RuleDigest(rule))
 }
 
 // OverrideVersion returns the version of an override, as Rule.Override returns it.
-func OverrideVersion(o rules.OverrideSpec) Version {
+func OverrideVersion(o rulespec.Override) Version {
 	text, _ := json.Marshal(o) // a compiled override has a valid time
 	return versionOf(xxhash.Sum64(text))
 }
@@ -92,7 +94,7 @@ type Edit struct {
 }
 
 func (s *State) with(put []*rules.Rule, remove []string) (*State, error) {
-	set, err := s.Rules.With(put, remove)
+	set, err := ruleset.With(s.Rules, put, remove)
 	return &State{Rules: set, File: s.File}, err
 }
 
@@ -126,12 +128,12 @@ func DeleteRule(name string, expected Version) Edit {
 }
 
 // PutOverride sets one override, also on a rule of the file.
-func PutOverride(name string, o rules.OverrideSpec, expected Version) Edit {
+func PutOverride(name string, o rulespec.Override, expected Version) Edit {
 	return Edit{"set override", func(s *State, now time.Time) (*State, error) {
 		if expired(o, now) {
 			return nil, &rules.Error{Rule: name, Field: "expires", Cause: o.Expires.Format(time.RFC3339) + " has already passed"}
 		}
-		return s.editOverride(name, o.Key, expected, []rules.OverrideSpec{o}, nil)
+		return s.editOverride(name, o.Key, expected, []rulespec.Override{o}, nil)
 	}}
 }
 
@@ -142,7 +144,7 @@ func DeleteOverride(name, key string, expected Version) Edit {
 		if rule == nil {
 			return nil, NoSuchRule(name)
 		}
-		o, ok := rule.Override(key)
+		o, ok := ruleset.Override(rule, key)
 		if !ok {
 			return nil, NoSuchOverride(name, key)
 		}
@@ -154,19 +156,19 @@ func DeleteOverride(name, key string, expected Version) Edit {
 			return nil, refuse(ErrOwnedByFile,
 				"override %q of rule %q belongs to the leader's --rules file: remove it there, or set another over it", key, name)
 		}
-		return s.editOverride(name, key, expected, []rules.OverrideSpec{beneath}, nil)
+		return s.editOverride(name, key, expected, []rulespec.Override{beneath}, nil)
 	}}
 }
 
-func (s *State) editOverride(name, key string, expected Version, put []rules.OverrideSpec, remove []string) (*State, error) {
+func (s *State) editOverride(name, key string, expected Version, put []rulespec.Override, remove []string) (*State, error) {
 	rule, actual := s.Rules.Get(name), Absent
 	if rule == nil {
 		return nil, NoSuchRule(name)
 	}
-	if o, ok := rule.Override(key); ok {
+	if o, ok := ruleset.Override(rule, key); ok {
 		actual = OverrideVersion(o)
 	}
-	edited, err := rule.WithOverrides(put, remove)
+	edited, err := ruleset.WithOverrides(rule, put, remove)
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +187,7 @@ type Scope struct {
 }
 
 func (sc Scope) of(s *State) (*rules.Set, error) {
-	within := s.Rules.WithPrefix(sc.Prefixes...)
+	within := ruleset.WithPrefix(s.Rules, sc.Prefixes...)
 	return within, sc.Expected.check(SetVersion(within), "the set of rules")
 }
 
@@ -239,7 +241,7 @@ func Rollback(past *State, scope Scope) Edit {
 				remove = append(remove, rule.Name)
 			}
 		}
-		for rule := range past.Rules.WithPrefix(scope.Prefixes...).All() {
+		for rule := range ruleset.WithPrefix(past.Rules, scope.Prefixes...).All() {
 			leftWithFile := past.OwnedByFile(rule.Name) && s.Rules.Get(rule.Name) == nil
 			if !s.OwnedByFile(rule.Name) && !leftWithFile {
 				put = append(put, rule)
@@ -272,7 +274,7 @@ func syncFile(file *rules.Set) Edit {
 				remove = append(remove, rule.Name)
 			}
 		}
-		set, err := s.Rules.With(put, remove)
+		set, err := ruleset.With(s.Rules, put, remove)
 		return &State{Rules: set, File: file}, err
 	}}
 }

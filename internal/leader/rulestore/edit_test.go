@@ -12,6 +12,7 @@ import (
 
 	"github.com/ration-limiter/ration/election"
 	"github.com/ration-limiter/ration/internal/leader/rulestore"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/internal/testkit/etcdtest"
 )
 
@@ -98,7 +99,7 @@ func TestOverridesExpireEvenWithoutEtcd(t *testing.T) {
 
 	proxy.Heal()
 	assert.Len(t, r.do(put(t, "b", "1/s", rulestore.Absent)).Rules, 1, "the expiry is not blamed on the next author")
-	assert.Equal(t, r.read().Rules.Digest(), open(t, etcd.Client()).read().Rules.Digest())
+	assert.Equal(t, ruleset.Digest(r.read().Rules), ruleset.Digest(open(t, etcd.Client()).read().Rules))
 }
 
 func TestRollbackUndoesOnlyTheAPIsChangesInScope(t *testing.T) {
@@ -120,7 +121,7 @@ func TestRollbackUndoesOnlyTheAPIsChangesInScope(t *testing.T) {
 
 	r.do(rulestore.Rollback(r.at(good.Revision), rulestore.Scope{Prefixes: []string{"a/"}, Expected: rulestore.Any}))
 	want := parse(t, "{name: a/file, limit: 3/s}, {name: a/1, limit: 1/s}, {name: a/2, limit: 1/s}, {name: b/1, limit: 2/s}")
-	assert.Equal(t, want.Digest(), r.read().Rules.Digest())
+	assert.Equal(t, ruleset.Digest(want), ruleset.Digest(r.read().Rules))
 
 	history, err := r.History(t.Context())
 	require.NoError(t, err)

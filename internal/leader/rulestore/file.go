@@ -7,6 +7,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -41,7 +42,7 @@ func (s *Store) KeepFile(ctx context.Context, source Source, fence Fence, report
 		state, changed := s.Current()
 		var err error
 		var retry <-chan time.Time
-		if state == nil || state.File.Digest() != file.Digest() {
+		if state == nil || ruleset.Digest(state.File) != ruleset.Digest(file) {
 			attempt, cancel := context.WithTimeout(ctx, loadTimeout)
 			err = s.SyncFile(attempt, file, fence)
 			cancel()

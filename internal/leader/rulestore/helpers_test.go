@@ -10,6 +10,7 @@ import (
 
 	"github.com/ration-limiter/ration/election"
 	"github.com/ration-limiter/ration/internal/leader/rulestore"
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -94,5 +95,5 @@ func put(t testing.TB, name, limit string, expected rulestore.Version) rulestore
 }
 
 func override(rule, key, limit string, expires time.Time) rulestore.Edit {
-	return rulestore.PutOverride(rule, rules.OverrideSpec{Key: key, LimitSpec: rules.LimitSpec{Limit: limit}, Expires: expires}, rulestore.Any)
+	return rulestore.PutOverride(rule, rulespec.Override{Key: key, LimitSpec: rulespec.LimitSpec{Limit: limit}, Expires: expires}, rulestore.Any)
 }

@@ -11,7 +11,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/ration-limiter/ration/rules"
+	"github.com/ration-limiter/ration/internal/ruleset"
 )
 
 // The keys under the prefix. REV is a revision of the store, not of etcd.
@@ -56,8 +56,8 @@ type record struct {
 
 // content turns one stored state into another.
 type content struct {
-	Rules rules.Delta `json:"rules"`
-	File  rules.Delta `json:"file"`
+	Rules ruleset.Delta `json:"rules"`
+	File  ruleset.Delta `json:"file"`
 }
 
 // stored is a state as etcd has it, expired overrides included.
@@ -142,7 +142,7 @@ func (j journal) load(ctx context.Context, b bounds, known *stored, revision int
 			return state, err
 		}
 	}
-	empty, err := rules.NewSet()
+	empty, err := ruleset.New()
 	if err != nil {
 		return nil, err
 	}
@@ -199,17 +199,17 @@ func unpack(packed *bytes.Buffer, from, into *State) error {
 	if err := json.NewDecoder(reader).Decode(&c); err != nil {
 		return err
 	}
-	if into.Rules, err = from.Rules.Apply(c.Rules); err != nil {
+	if into.Rules, err = ruleset.Apply(from.Rules, c.Rules); err != nil {
 		return err
 	}
-	into.File, err = from.File.Apply(c.File)
+	into.File, err = ruleset.Apply(from.File, c.File)
 	return err
 }
 
 func pack(from, to *State) ([]byte, error) {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	err := json.NewEncoder(writer).Encode(content{rules.Diff(from.Rules, to.Rules), rules.Diff(from.File, to.File)})
+	err := json.NewEncoder(writer).Encode(content{ruleset.Diff(from.Rules, to.Rules), ruleset.Diff(from.File, to.File)})
 	if err := errors.Join(err, writer.Close()); err != nil {
 		return nil, fmt.Errorf("encode the rules: %w", err)
 	}

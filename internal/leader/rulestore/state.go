@@ -2,8 +2,11 @@ package rulestore
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/ruleset"
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -22,66 +25,64 @@ type State struct {
 func (s *State) OwnedByFile(rule string) bool { return s.File.Get(rule) != nil }
 
 // FileOverride returns what the rules file says about a key, unless that has expired.
-func (s *State) FileOverride(rule, key string, now time.Time) (rules.OverrideSpec, bool) {
+func (s *State) FileOverride(rule, key string, now time.Time) (rulespec.Override, bool) {
 	if !s.OwnedByFile(rule) {
-		return rules.OverrideSpec{}, false
+		return rulespec.Override{}, false
 	}
-	o, ok := s.File.Get(rule).Override(key)
+	o, ok := ruleset.Override(s.File.Get(rule), key)
 	return o, ok && !expired(o, now)
 }
 
-func expired(o rules.OverrideSpec, now time.Time) bool {
+func expired(o rulespec.Override, now time.Time) bool {
 	return !o.Expires.IsZero() && !o.Expires.After(now)
 }
 
 // at returns the state without the overrides that have expired by now, and when
 // the next one will. Expiry needs no write, so it goes on while etcd is down.
 func (s *State) at(now time.Time) (state *State, next time.Time, err error) {
-	note := func(o rules.OverrideSpec) {
-		if !o.Expires.IsZero() && (next.IsZero() || o.Expires.Before(next)) {
-			next = o.Expires
-		}
-	}
 	var changed []*rules.Rule
 	for rule := range s.Rules.All() {
-		var restore []rules.OverrideSpec
-		var remove []string
-		for _, o := range rule.Expiring() {
-			if !expired(o, now) {
-				note(o)
-			} else if beneath, ok := s.FileOverride(rule.Name, o.Key, now); ok {
-				restore = append(restore, beneath)
-				note(beneath)
-			} else {
-				remove = append(remove, o.Key)
+		var restore []rulespec.Override
+		ended := ruleset.EndedKeys(rule, now)
+		for _, key := range ended {
+			left := slices.DeleteFunc(ruleset.Overrides(rule, key), func(o rulespec.Override) bool { return expired(o, now) })
+			if beneath, ok := s.FileOverride(rule.Name, key, now); ok && len(left) == 0 {
+				left = append(left, beneath)
 			}
+			restore = append(restore, left...)
 		}
-		if len(restore)+len(remove) > 0 {
-			if rule, err = rule.WithOverrides(restore, remove); err != nil {
+		if len(ended) > 0 {
+			for _, o := range restore {
+				ended = slices.DeleteFunc(ended, func(key string) bool { return key == o.Key })
+			}
+			if rule, err = ruleset.WithOverrides(rule, restore, ended); err != nil {
 				return nil, next, fmt.Errorf("expire overrides: %w", err)
 			}
 			changed = append(changed, rule)
+		}
+		if end := ruleset.FirstEnd(rule); rulespec.CompareEnds(end, next) < 0 {
+			next = end
 		}
 	}
 	if len(changed) == 0 {
 		return s, next, nil
 	}
-	set, err := s.Rules.With(changed, nil)
+	set, err := ruleset.With(s.Rules, changed, nil)
 	return &State{Revision: s.Revision, Rules: set, File: s.File}, next, err
 }
 
 // added returns the overrides that the API has put on a rule of the file.
-func (s *State) added(name string) []rules.OverrideSpec {
+func (s *State) added(name string) []rulespec.Override {
 	fromFile, inForce := s.File.Get(name), s.Rules.Get(name)
-	if fromFile == nil || inForce == nil || fromFile.Digest() == inForce.Digest() {
+	if fromFile == nil || inForce == nil || ruleset.RuleDigest(fromFile) == ruleset.RuleDigest(inForce) {
 		return nil
 	}
-	written := make(map[rules.OverrideSpec]bool, fromFile.OverrideCount())
-	for _, o := range fromFile.Spec().Overrides {
+	written := make(map[rulespec.Override]bool, ruleset.OverrideCount(fromFile))
+	for _, o := range ruleset.Spec(fromFile).Overrides {
 		written[o] = true
 	}
-	var added []rules.OverrideSpec
-	for _, o := range inForce.Spec().Overrides {
+	var added []rulespec.Override
+	for _, o := range ruleset.Spec(inForce).Overrides {
 		if !written[o] {
 			added = append(added, o)
 		}
@@ -91,19 +92,19 @@ func (s *State) added(name string) []rules.OverrideSpec {
 
 // withAdded puts the API's overrides on a rule of the file. It drops those of
 // another kind than the rule now is, since the file must win.
-func withAdded(rule *rules.Rule, added []rules.OverrideSpec) (*rules.Rule, error) {
+func withAdded(rule *rules.Rule, added []rulespec.Override) (*rules.Rule, error) {
 	if len(added) == 0 {
 		return rule, nil
 	}
-	bare, err := rules.Compile(rule.Head())
+	bare, err := ruleset.Compile(ruleset.Head(rule))
 	if err != nil {
 		return nil, err
 	}
-	var fitting []rules.OverrideSpec
+	var fitting []rulespec.Override
 	for _, o := range added {
-		if _, err := bare.WithOverrides([]rules.OverrideSpec{o}, nil); err == nil {
+		if _, err := ruleset.WithOverrides(bare, []rulespec.Override{o}, nil); err == nil {
 			fitting = append(fitting, o)
 		}
 	}
-	return rule.WithOverrides(fitting, nil)
+	return ruleset.WithOverrides(rule, fitting, nil)
 }

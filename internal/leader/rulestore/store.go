@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ration-limiter/ration/internal/base/latest"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -73,7 +74,7 @@ func (s *Store) Watch(ctx context.Context) iter.Seq[*rules.Set] {
 		var last *rules.Set
 		for {
 			state, changed := s.Current()
-			if state != nil && (last == nil || last.Digest() != state.Rules.Digest()) {
+			if state != nil && (last == nil || ruleset.Digest(last) != ruleset.Digest(state.Rules)) {
 				if last = state.Rules; !yield(last) {
 					return
 				}
@@ -142,7 +143,7 @@ func (s *Store) commit(ctx context.Context, author string, edit Edit, fence Fenc
 			if change, state, err = try(before, author, edit); err != nil {
 				return err
 			}
-			if len(change.Rules) == 0 && state.File.Digest() == before.File.Digest() {
+			if len(change.Rules) == 0 && ruleset.Digest(state.File) == ruleset.Digest(before.File) {
 				state = before
 				return nil
 			}

@@ -15,6 +15,8 @@ import (
 
 	"github.com/ration-limiter/ration/internal/base/latest"
 	"github.com/ration-limiter/ration/internal/leader/rulestore"
+	"github.com/ration-limiter/ration/internal/ruleset"
+	"github.com/ration-limiter/ration/internal/rulespec"
 	"github.com/ration-limiter/ration/internal/testkit/etcdtest"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -120,21 +122,21 @@ func (f lostCommit) Commit(_ context.Context, ops ...clientv3.Op) (*clientv3.Txn
 }
 
 // manyOverrides has random keys, which do not compress, so that it takes several chunks.
-func manyOverrides(name string, n, keyBytes int) rules.Spec {
-	spec := rules.Spec{Name: name, LimitSpec: rules.LimitSpec{Limit: "1/s"}}
+func manyOverrides(name string, n, keyBytes int) rulespec.Rule {
+	spec := rulespec.Rule{Name: name, LimitSpec: rulespec.LimitSpec{Limit: "1/s"}}
 	for range n {
 		key := rand.Text()
 		for len(key) < keyBytes {
 			key += rand.Text()
 		}
-		spec.Overrides = append(spec.Overrides, rules.OverrideSpec{Key: key, LimitSpec: spec.LimitSpec})
+		spec.Overrides = append(spec.Overrides, rulespec.Override{Key: key, LimitSpec: spec.LimitSpec})
 	}
 	return spec
 }
 
 func TestAChangeInChunksIsWholeOrNothing(t *testing.T) {
 	t.Parallel()
-	set, err := rules.NewSet(manyOverrides("a", 500, 1000))
+	set, err := ruleset.New(manyOverrides("a", 500, 1000))
 	require.NoError(t, err)
 	etcd := etcdtest.Start(t)
 	writer, reader := open(t, etcd.Client()), open(t, etcd.Client())
@@ -153,7 +155,7 @@ func TestAChangeInChunksIsWholeOrNothing(t *testing.T) {
 	assert.Zero(t, writer.keys("").Count, "a commit that arrives after the clean-up")
 
 	require.ErrorContains(t, writer.SyncFile(t.Context(), set, lostCommit(deliver)), "no answer")
-	assert.Equal(t, set.Digest(), open(t, etcd.Client()).read().Rules.Digest(), "a commit that arrives before it")
+	assert.Equal(t, ruleset.Digest(set), ruleset.Digest(open(t, etcd.Client()).read().Rules), "a commit that arrives before it")
 }
 
 func TestAfterALargeApplyEditsAreSmall(t *testing.T) {
@@ -169,19 +171,19 @@ func BenchmarkFullSize(b *testing.B) {
 }
 
 func applyThenEdit(t testing.TB, ruleCount, overrides int) {
-	specs := make([]rules.Spec, ruleCount)
+	specs := make([]rulespec.Rule, ruleCount)
 	for i := range specs {
-		specs[i] = rules.Spec{Name: fmt.Sprint("rule-", i), LimitSpec: rules.LimitSpec{Limit: "1/s"}}
+		specs[i] = rulespec.Rule{Name: fmt.Sprint("rule-", i), LimitSpec: rulespec.LimitSpec{Limit: "1/s"}}
 	}
 	specs[0] = manyOverrides("rule-0", overrides, 26)
-	set, err := rules.NewSet(specs...)
+	set, err := ruleset.New(specs...)
 	require.NoError(t, err)
 	etcd := etcdtest.Start(t)
 	writer, reader := open(t, etcd.Client()), open(t, etcd.Client())
 
 	writer.do(rulestore.Apply(set, false, everything()))
 	before := reader.read().Rules
-	assert.Equal(t, set.Digest(), before.Digest())
+	assert.Equal(t, ruleset.Digest(set), ruleset.Digest(before))
 
 	seen := writer.keys("head").Header.Revision
 	writer.do(override("rule-0", "acme", "9/s", time.Time{}))

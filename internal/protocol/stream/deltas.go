@@ -4,6 +4,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -27,7 +28,7 @@ func (d *deltas) visible(all *rules.Set, prefixes []string) *rules.Set {
 	}
 	scope := strings.Join(prefixes, " ")
 	if d.views[scope] == nil {
-		d.views[scope] = all.WithPrefix(prefixes...)
+		d.views[scope] = ruleset.WithPrefix(all, prefixes...)
 	}
 	return d.views[scope]
 }
@@ -37,9 +38,9 @@ func (d *deltas) visible(all *rules.Set, prefixes []string) *rules.Set {
 func (d *deltas) between(from, to *rules.Set) (delta []byte, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	key := change{from.Digest(), to.Digest()}
+	key := change{ruleset.Digest(from), ruleset.Digest(to)}
 	if d.encoded[key] == nil {
-		d.encoded[key], err = rules.Diff(from, to).MarshalBinary()
+		d.encoded[key], err = ruleset.Diff(from, to).MarshalBinary()
 	}
 	return d.encoded[key], err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -197,7 +198,7 @@ func (e *session) sendNext() (sent bool, err error) {
 
 func (e *session) sendRules(all *rules.Set) error {
 	visible := e.service.deltas.visible(all, e.caller.Prefixes)
-	if e.rules == nil && e.RulesDigest == visible.Digest() {
+	if e.rules == nil && e.RulesDigest == ruleset.Digest(visible) {
 		e.rules = visible // The first update still says which rules hold.
 	}
 	delta, err := e.service.deltas.between(e.rules, visible)

@@ -28,6 +28,7 @@ import (
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/stream"
 	"github.com/ration-limiter/ration/internal/protocol/wire"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	rationv1 "github.com/ration-limiter/ration/proto/ration/v1"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -196,7 +197,7 @@ func TestLargeRulesArriveWholeAndThenOnlyTheirChanges(t *testing.T) {
 		a := s.join(1, everyRule)
 		s.ledger.SetRules(s.now(), parse(t, text.String()))
 		before := a.next(hasRules).Rules
-		require.Equal(t, 500, before.OverrideCount())
+		require.Equal(t, 500, ruleset.TotalOverrides(before))
 
 		s.ledger.SetRules(s.now(), parse(t, text.String()+"- {name: small, limit: 1/s}"))
 		after := a.next(hasRules).Rules
@@ -204,7 +205,7 @@ func TestLargeRulesArriveWholeAndThenOnlyTheirChanges(t *testing.T) {
 		require.Same(t, before.Get("big"), after.Get("big"))
 
 		require.Same(t, after, s.open(1, everyRule, after).next(hasRules).Rules)
-		require.Equal(t, after.Digest(), s.open(1, everyRule, before).next(hasRules).Rules.Digest())
+		require.Equal(t, ruleset.Digest(after), ruleset.Digest(s.open(1, everyRule, before).next(hasRules).Rules))
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	rationv1 "github.com/ration-limiter/ration/proto/ration/v1"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -48,7 +49,7 @@ func Open(ctx context.Context, conn grpc.ClientConnInterface, hello protocol.Hel
 	start := f.begin(helloField)
 	f.uint(1, uint64(hello.ID))
 	f.string(2, hello.Name)
-	f.uint(3, held.Digest())
+	f.uint(3, ruleset.Digest(held))
 	f.string(4, failed)
 	f.end(start)
 	// After io.EOF the server's reason comes from Recv.
@@ -105,19 +106,19 @@ func (c *Client) Recv() (update protocol.Update, ok bool, err error) {
 func (c *Client) Replicas() []string { return c.replicas }
 
 func (c *Client) applyDelta() (*rules.Set, error) {
-	var delta rules.Delta
+	var delta ruleset.Delta
 	if err := delta.UnmarshalBinary(c.delta); err != nil {
 		return nil, fmt.Errorf("read the rules: %w", err)
 	}
 	c.delta = nil
-	if c.rules != nil && delta.From == delta.To && delta.To == c.rules.Digest() {
+	if c.rules != nil && delta.From == delta.To && delta.To == ruleset.Digest(c.rules) {
 		return c.rules, nil
 	}
 	base := c.rules
 	if delta.From == 0 {
 		base = nil
 	}
-	set, err := base.Apply(delta)
+	set, err := ruleset.Apply(base, delta)
 	if err != nil {
 		return nil, fmt.Errorf("apply the rules: %w", err)
 	}

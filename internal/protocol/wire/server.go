@@ -102,7 +102,7 @@ func (s Server) Send(update *protocol.Update) error {
 	return f.send(s.stream)
 }
 
-// SendRules sends a marshalled rules.Delta, which the next update brings into force.
+// SendRules sends a marshalled ruleset.Delta, which the next update brings into force.
 func (s Server) SendRules(delta []byte) error {
 	for chunk := range slices.Chunk(delta, rulesChunk) {
 		f := newFrame()

@@ -1,25 +1,17 @@
-package rules
+package rulespec
 
 import (
 	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// YAML writes the set as a rules file that Parse reads back to the same set.
-func (s *Set) YAML() ([]byte, error) {
-	specs := make([]Spec, 0, s.Len())
-	for rule := range s.All() {
-		specs = append(specs, rule.Spec())
-	}
-	return Format(specs...)
-}
-
 // Format writes rules as a rules file, in the order given, without checking them.
-func Format(specs ...Spec) ([]byte, error) {
+func Format(specs ...Rule) ([]byte, error) {
 	if len(specs) == 0 {
 		return []byte("rules: []\n"), nil
 	}
@@ -29,7 +21,7 @@ func Format(specs ...Spec) ([]byte, error) {
 		const batch = 100
 		overrides := spec.Overrides
 		spec.Overrides = nil
-		err := writeList(file, "  ", []Spec{spec})
+		err := writeList(file, "  ", []Rule{spec})
 		if len(overrides) > 0 {
 			file.WriteString("    overrides:\n")
 		}
@@ -37,13 +29,13 @@ func Format(specs ...Spec) ([]byte, error) {
 			err = cmp.Or(err, writeList(file, "      ", some))
 		}
 		if err != nil {
-			return nil, fmt.Errorf("write rule %s: %w", quote(spec.Name), err)
+			return nil, fmt.Errorf("write rule %q: %w", spec.Name, err)
 		}
 	}
 	return file.Bytes(), nil
 }
 
-func writeList[T Spec | OverrideSpec](file *bytes.Buffer, indent string, items []T) error {
+func writeList[T Rule | Override](file *bytes.Buffer, indent string, items []T) error {
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
@@ -56,7 +48,7 @@ func writeList[T Spec | OverrideSpec](file *bytes.Buffer, indent string, items [
 }
 
 // MarshalYAML writes the override on one line.
-func (o OverrideSpec) MarshalYAML() (any, error) {
+func (o Override) MarshalYAML() (any, error) {
 	node := flowMapping("key", o.Key)
 	addText(node, "limit", o.Limit)
 	addPlain(node, "burst", string(o.Burst))
@@ -65,13 +57,13 @@ func (o OverrideSpec) MarshalYAML() (any, error) {
 	addPlain(node, "concurrency", string(o.Concurrency))
 	addText(node, "target_latency", o.TargetLatency)
 	if !o.Expires.IsZero() {
-		addText(node, "expires", o.Expires.Format(expiresLayout))
+		addText(node, "expires", o.Expires.Format(time.RFC3339Nano))
 	}
 	return node, nil
 }
 
 // MarshalYAML writes the entry on one line.
-func (e EntrySpec) MarshalYAML() (any, error) {
+func (e Entry) MarshalYAML() (any, error) {
 	node := flowMapping("key", e.Key)
 	addText(node, "value", e.Value)
 	if e.ShareThreshold {

@@ -1,11 +1,9 @@
-package rules
+package compiled
 
 import (
 	"slices"
 	"strings"
 )
-
-func isPattern(key string) bool { return strings.Contains(key, "*") }
 
 // patternIndex finds the first of many patterns that a text matches. It tries
 // only those whose part before the first * starts the text.

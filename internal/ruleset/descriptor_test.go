@@ -1,4 +1,4 @@
-package rules_test
+package ruleset_test
 
 import (
 	"slices"
@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -24,16 +25,16 @@ const descriptorRules = `rules:
 - {name: quota,  quota: 1/day, envoy: {domain: d, descriptor: [{key: q}]}}
 `
 
-func entries(pairs ...string) (d rules.Descriptor) {
+func entries(pairs ...string) (d ruleset.Descriptor) {
 	for pair := range slices.Chunk(pairs, 2) {
-		d.Entries = append(d.Entries, rules.Entry{Key: pair[0], Value: pair[1]})
+		d.Entries = append(d.Entries, ruleset.Entry{Key: pair[0], Value: pair[1]})
 	}
 	return d
 }
 
-func matched(set *rules.Set, descriptors ...rules.Descriptor) string {
+func matched(set *rules.Set, descriptors ...ruleset.Descriptor) string {
 	var texts []string
-	for _, match := range set.MatchDescriptors("d", descriptors) {
+	for _, match := range ruleset.MatchDescriptors(set, "d", descriptors) {
 		text := "none"
 		if match.Rule != nil {
 			text = match.Rule.Name + " [" + match.Key + "] " + match.Rule.Match(match.Key).Limit.String()
@@ -47,7 +48,7 @@ func TestDescriptorsMatchAsInEnvoysService(t *testing.T) {
 	set := parse(t, descriptorRules)
 	for _, c := range []struct {
 		why   string
-		asked rules.Descriptor
+		asked ruleset.Descriptor
 		want  string
 	}{
 		{"the exact value first", entries("k", "abc"), "exact [] 1/s"},
@@ -64,11 +65,11 @@ func TestDescriptorsMatchAsInEnvoysService(t *testing.T) {
 		assert.Equal(t, c.want, matched(set, c.asked), c.why)
 	}
 	assert.Equal(t, "none; exact [] 1/s", matched(set, entries("k", "x"), entries("k", "abc")))
-	assert.Nil(t, set.MatchDescriptors("other", []rules.Descriptor{entries("k", "x")})[0].Rule)
+	assert.Nil(t, ruleset.MatchDescriptors(set, "other", []ruleset.Descriptor{entries("k", "x")})[0].Rule)
 }
 
 func TestADescriptorsOwnLimit(t *testing.T) {
-	carrying := func(d rules.Descriptor) rules.Descriptor {
+	carrying := func(d ruleset.Descriptor) ruleset.Descriptor {
 		d.Limit = rules.Rate{Tokens: 42, Micros: 60e6}
 		return d
 	}
@@ -89,7 +90,7 @@ func TestValuesCannotForgeALimitOrShareABucket(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		for range 20 {
 			values := [2]string{value.Draw(t, "first"), value.Draw(t, "second")}
-			match := set.MatchDescriptors("d", []rules.Descriptor{entries("k", values[0], "u", values[1])})[0]
+			match := ruleset.MatchDescriptors(set, "d", []ruleset.Descriptor{entries("k", values[0], "u", values[1])})[0]
 			require.Same(t, &match.Rule.Limit, match.Rule.Match(match.Key).Limit)
 			require.True(t, len(match.Key) <= rules.MaxKeyBytes && utf8.ValidString(match.Key))
 			if earlier, ok := seen[match.Key]; ok {

@@ -1,8 +1,9 @@
-package rules
+// Package rulespec holds rules as they are written, in YAML or JSON, before
+// anything has checked them.
+package rulespec
 
 import (
 	"encoding/json"
-	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -10,17 +11,17 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Spec is a rule as it is written, in YAML or JSON. Compile checks it.
-type Spec struct {
+// Rule is a rule as it is written, in YAML or JSON.
+type Rule struct {
 	Name      string `json:"name" yaml:"name"`
 	LimitSpec `yaml:",inline"`
-	Strict    bool           `json:"strict,omitempty"    yaml:"strict,omitempty"`
-	Mode      string         `json:"mode,omitempty"      yaml:"mode,omitempty"`
-	OnOutage  string         `json:"on_outage,omitempty" yaml:"on_outage,omitempty"`
-	Shadow    bool           `json:"shadow,omitempty"    yaml:"shadow,omitempty"`
-	MaxKeys   Count          `json:"max_keys,omitempty"  yaml:"max_keys,omitempty"`
-	Envoy     *EnvoySpec     `json:"envoy,omitempty"     yaml:"envoy,omitempty"`
-	Overrides []OverrideSpec `json:"overrides,omitempty" yaml:"overrides,omitempty"`
+	Strict    bool       `json:"strict,omitempty"    yaml:"strict,omitempty"`
+	Mode      string     `json:"mode,omitempty"      yaml:"mode,omitempty"`
+	OnOutage  string     `json:"on_outage,omitempty" yaml:"on_outage,omitempty"`
+	Shadow    bool       `json:"shadow,omitempty"    yaml:"shadow,omitempty"`
+	MaxKeys   Count      `json:"max_keys,omitempty"  yaml:"max_keys,omitempty"`
+	Envoy     *Envoy     `json:"envoy,omitempty"     yaml:"envoy,omitempty"`
+	Overrides []Override `json:"overrides,omitempty" yaml:"overrides,omitempty"`
 }
 
 // LimitSpec is the part that a rule and an override have in common. Exactly
@@ -34,9 +35,9 @@ type LimitSpec struct {
 	TargetLatency string `json:"target_latency,omitempty" yaml:"target_latency,omitempty"`
 }
 
-// OverrideSpec gives a key, or the keys that match a pattern, a limit of their
+// Override gives a key, or the keys that match a pattern, a limit of their
 // own. It inherits strict, timezone and target_latency from its rule.
-type OverrideSpec struct {
+type Override struct {
 	// Key is a pattern if it holds a *, which stands for any text.
 	Key       string `json:"key" yaml:"key"`
 	LimitSpec `yaml:",inline"`
@@ -44,8 +45,22 @@ type OverrideSpec struct {
 	Expires time.Time `json:"expires,omitzero" yaml:"expires,omitempty"`
 }
 
+// Ended reports whether a value of Expires has passed by now.
+func Ended(expires, now time.Time) bool { return !expires.IsZero() && !expires.After(now) }
+
+// CompareEnds orders two values of Expires. The zero time, never, comes last.
+func CompareEnds(a, b time.Time) int {
+	if a.IsZero() != b.IsZero() {
+		return b.Compare(a)
+	}
+	return a.Compare(b)
+}
+
+// IsPattern reports whether a key or a value stands for many.
+func IsPattern(text string) bool { return strings.Contains(text, "*") }
+
 // String describes the override's limit and expiry, as written, to a person.
-func (o OverrideSpec) String() string {
+func (o Override) String() string {
 	var parts []string
 	add := func(label, value string) {
 		if value != "" {
@@ -59,7 +74,7 @@ func (o OverrideSpec) String() string {
 	add("concurrency ", string(o.Concurrency))
 	add("target latency ", o.TargetLatency)
 	if !o.Expires.IsZero() {
-		add("until ", o.Expires.Format(expiresLayout))
+		add("until ", o.Expires.Format(time.RFC3339Nano))
 	}
 	return strings.Join(parts, ", ")
 }
@@ -70,9 +85,9 @@ type Count string
 // CountOf returns the Count that holds n.
 func CountOf(n int64) Count { return Count(strconv.FormatInt(n, 10)) }
 
-// MarshalJSON writes a number where it can, and leaves the rest for Compile to refuse.
+// MarshalJSON writes a number where it can, and leaves the rest to be refused later.
 func (c Count) MarshalJSON() ([]byte, error) {
-	if n, err := c.parse(); err == nil {
+	if n, err := c.Parse(); err == nil {
 		return json.Marshal(n)
 	}
 	return json.Marshal(string(c))
@@ -91,17 +106,7 @@ func (c Count) MarshalYAML() (any, error) {
 	return &yaml.Node{Kind: yaml.ScalarNode, Value: string(c)}, nil
 }
 
-func (c Count) parse() (int64, error) {
+// Parse returns the number.
+func (c Count) Parse() (int64, error) {
 	return strconv.ParseInt(strings.ReplaceAll(strings.TrimSpace(string(c)), "_", ""), 10, 64)
-}
-
-func (c Count) within(field string, least, most int64) (int64, *Error) {
-	n, err := c.parse()
-	if err != nil && !errors.Is(err, strconv.ErrRange) {
-		return 0, mistake(field, "%s is not a whole number: write it like 2000 or 2_000", quote(string(c)))
-	}
-	if n < least || n > most {
-		return 0, mistake(field, "%s is not between %d and %d", quote(string(c)), least, most)
-	}
-	return n, nil
 }
