@@ -12,6 +12,8 @@ import (
 const (
 	// helloTimeout is how long an agent waits for a server's first update.
 	helloTimeout = 500 * time.Millisecond
+	// closeTimeout is how long a closing agent waits for its server.
+	closeTimeout = 2 * time.Second
 	// loopback is the round trip from a process to its daemon.
 	loopback = 60 * time.Microsecond
 )
@@ -43,11 +45,13 @@ type agent struct {
 func (w *world) startAgent(daemon func() *agent) *agent {
 	w.lastID++
 	a := &agent{process: w.newProcess(), id: protocol.AgentID(w.lastID << 2), daemon: daemon}
-	if a.path.roundTrip = w.roundTrip; daemon != nil {
+	a.path.roundTrip = w.roundTrip
+	if daemon != nil {
 		a.path.roundTrip = loopback
 	}
 	a.core = core.New(a.clock(), core.Config{Now: a.clock, OnReport: func() { a.wantsReport = true }, OnDue: func() {}})
 	a.process.settle = a.settle
+	a.tick.ring = a.ring
 	a.onUpdate, a.onReport, a.onApplied = func(*protocol.Update) {}, func(*protocol.Report) {}, func() {}
 	a.after(w.between(0, protocol.DefaultInterval), a.connect)
 	return a
@@ -71,9 +75,9 @@ func (a *agent) connect() {
 		a.after(w.between(time.Millisecond, 30*time.Millisecond), a.connect) // A standby holds it meanwhile.
 		return
 	}
-	s := &stream{agent: a, server: target, counted: a.daemon == nil}
+	s := newStream(a, target)
 	a.stream = s
-	s.toServer(func() { target.accept(s) })
+	s.toServer(upward{begins: true})
 	a.after(helloTimeout, func() {
 		if a.stream == s && !s.heard {
 			a.disconnect()
@@ -88,7 +92,7 @@ func (a *agent) disconnect() {
 	}
 	a.stream = nil
 	a.core.Disconnected(a.clock())
-	s.toServer(s.end)
+	s.toServer(upward{ends: true})
 	if a.core.Closed() {
 		a.stop()
 		return
@@ -116,23 +120,26 @@ func (a *agent) settle() {
 	}
 	for s := a.stream; a.wantsReport && s != nil; {
 		report, ok := a.core.NextReport(a.clock())
-		if a.wantsReport = ok; ok {
+		a.wantsReport = ok
+		if ok {
 			s.count()
-			a.onReport(&report)
-			s.toServer(func() { s.server.receive(s, report) })
+			sent := s.toServer(upward{report: report})
+			a.onReport(&sent.report)
 		}
 	}
-	a.tick.arm(&a.process, a.core.Due(), func() {
-		if a.core.Tick(a.clock()) {
-			a.disconnect()
-		}
-	})
+	a.tick.arm(&a.process, a.core.Due())
+}
+
+func (a *agent) ring() {
+	if a.core.Tick(a.clock()) {
+		a.disconnect()
+	}
 }
 
 // stop ends the process. Its peers see their connections close.
 func (a *agent) stop() {
 	if s := a.stream; s != nil {
-		s.toServer(s.end)
+		s.toServer(upward{ends: true})
 	}
 	if a.relay != nil {
 		a.relay.endAll()

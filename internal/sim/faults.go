@@ -142,10 +142,10 @@ func (t *trial) partition() {
 	until, ways := t.now+t.outageSpan(), 1+t.rand.IntN(3)
 	t.say("agent %d is cut off (up %v, down %v) until %v", a.id, ways&1 != 0, ways&2 != 0, until)
 	if ways&1 != 0 {
-		a.path.upBlocked = until
+		a.path.up.blockedUntil = until
 	}
 	if ways&2 != 0 {
-		a.path.downBlocked = until
+		a.path.down.blockedUntil = until
 	}
 }
 
@@ -166,7 +166,7 @@ func (t *trial) replaceAgent() {
 			t.judge.closed(a)
 			a.core.Close(a.clock())
 		})
-		a.after(2*time.Second, a.stop)
+		a.after(closeTimeout, a.stop)
 	}
 	if i < 0 {
 		t.startHost(s)

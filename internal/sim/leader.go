@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -73,6 +74,7 @@ func (w *world) elect(overlap time.Duration) *leader {
 		}
 	}
 	l.process.settle = l.settle
+	l.wake.ring = l.ring
 	w.leaders = append(slices.DeleteFunc(w.leaders, func(old *leader) bool { return old.dead }), l)
 	l.after(0, l.tick)
 	l.after(checkpointGap, l.checkpointRegularly)
@@ -81,7 +83,7 @@ func (w *world) elect(overlap time.Duration) *leader {
 
 func (w *world) leader() *leader { return w.leaders[len(w.leaders)-1] }
 
-func (l *leader) wall() time.Time { return l.world.start.Add(l.world.now) }
+func (l *leader) wall() time.Time { return l.world.start.Add(l.world.now + l.world.wallError) }
 
 func (l *leader) trusted() bool { return !l.dead && l.world.now < l.trustedUntil }
 
@@ -102,14 +104,26 @@ func (l *leader) settle() {
 		l.silent = nil
 	}
 	if l.trusted() {
-		l.wake.arm(&l.process, l.ledger.Due(), func() {
-			if l.trusted() {
-				l.ledger.Wake(l.clock())
-			}
-		})
+		l.wake.arm(&l.process, l.ledger.Due())
 	}
 	if l.storeWanted && !l.storing {
 		l.store()
+	}
+	w := l.world
+	if w.observer != nil {
+		w.observer.handled(l)
+	}
+	if !w.audited || w.broken != nil {
+		return
+	}
+	if err := l.audit(); err != nil {
+		w.broken = fmt.Errorf("at %v: the leader of term %d: %w", w.now, l.term, err)
+	}
+}
+
+func (l *leader) ring() {
+	if l.trusted() {
+		l.ledger.Wake(l.clock())
 	}
 }
 

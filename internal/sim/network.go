@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"time"
-
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
 )
@@ -25,59 +23,77 @@ type stream struct {
 	agent   *agent
 	server  *server
 	link    *ledger.Link
-	up      pipe
-	down    pipe
+	up      pipe[upward]
+	down    pipe[downward]
 	ended   bool // at the server
 	heard   bool // by the agent
 	counted bool
 }
 
-// pipe is one direction of a stream.
-type pipe struct {
-	queue   []func()
-	arrival time.Duration
+// upward is what reaches a server: a stream's beginning, its end, or a report.
+type upward struct {
+	begins, ends bool
+	report       protocol.Report
 }
 
-// carry delivers a message to a process after the network's delay, which
-// includes waiting out a partition, and never before an earlier one.
-func (p *pipe) carry(to *process, delay time.Duration, deliver func()) {
-	w := to.world
-	p.queue, p.arrival = append(p.queue, deliver), max(p.arrival, w.now+delay)
-	to.after(p.arrival-w.now, func() {
-		next := p.queue[0]
-		p.queue = p.queue[1:]
-		next()
-	})
+// downward is what reaches an agent: a stream's end, or an update.
+type downward struct {
+	ends   bool
+	update protocol.Update
 }
 
-// path is the network between an agent and its servers.
-type path struct {
-	roundTrip time.Duration
-	// Until these times, messages are held up in one direction, or slow in both.
-	upBlocked, downBlocked, slowUntil time.Duration
-	slowBy                            time.Duration
+// observer is told of each message as it arrives, and when a leader has handled an event.
+type observer interface {
+	upward(*stream, *upward)
+	downward(*stream, *downward)
+	handled(*leader)
 }
 
-func (p *path) delay(w *world, blockedUntil time.Duration) time.Duration {
-	delay := w.between(p.roundTrip*4/10, p.roundTrip*6/10) + max(blockedUntil-w.now, 0)
-	if w.now < p.slowUntil {
-		delay += w.between(0, p.slowBy)
+func newStream(a *agent, v *server) *stream {
+	s := &stream{agent: a, server: v, counted: a.daemon == nil}
+	s.up.open(v.process, &a.path.up, s.reachServer)
+	s.down.open(&a.process, &a.path.down, s.reachAgent)
+	return s
+}
+
+func (s *stream) toServer(message upward) *upward {
+	return s.up.send(s.agent.path.delay(s.agent.world), message)
+}
+
+func (s *stream) toAgent(message downward) {
+	s.down.send(s.agent.path.delay(s.agent.world), message)
+}
+
+func (s *stream) reachServer(message *upward) {
+	if s.ended {
+		return
 	}
-	return delay
+	if o := s.agent.world.observer; o != nil {
+		o.upward(s, message)
+	}
+	switch {
+	case message.begins:
+		s.server.accept(s)
+	case message.ends:
+		s.end()
+	default:
+		s.server.receive(s, &message.report)
+	}
 }
 
-func (s *stream) toServer(deliver func()) {
-	path := &s.agent.path
-	s.up.carry(s.server.process, path.delay(s.agent.world, path.upBlocked), deliver)
-}
-
-func (s *stream) toAgent(deliver func()) {
-	path := &s.agent.path
-	s.down.carry(&s.agent.process, path.delay(s.agent.world, path.downBlocked), func() {
-		if s.agent.stream == s {
-			deliver()
-		}
-	})
+func (s *stream) reachAgent(message *downward) {
+	a := s.agent
+	if a.stream != s {
+		return
+	}
+	if o := a.world.observer; o != nil {
+		o.downward(s, message)
+	}
+	if message.ends {
+		a.disconnect()
+	} else {
+		a.apply(&message.update)
+	}
 }
 
 func (s *stream) count() {
@@ -92,29 +108,27 @@ func (v *server) accept(s *stream) {
 		return
 	}
 	link, err := v.core.Join(v.clock(), protocol.Hello{ID: s.agent.id}, func() { v.ready = append(v.ready, s) })
-	if s.link = link; err != nil {
+	if err != nil {
 		s.end()
 		return
 	}
+	s.link = link
 	v.streams = append(v.streams, s)
 }
 
-func (v *server) receive(s *stream, report protocol.Report) {
-	if s.ended || s.link == nil {
-		return
-	}
-	if !v.serving() || v.core.Report(v.clock(), s.link, &report) != nil {
+func (v *server) receive(s *stream, report *protocol.Report) {
+	if !v.serving() || v.core.Report(v.clock(), s.link, report) != nil {
 		s.end()
 	} else if v.onReport != nil {
-		v.onReport(s.agent, &report)
+		v.onReport(s.agent, report)
 	}
 }
 
 // flush sends what the links have collected.
 func (v *server) flush() {
-	for len(v.ready) > 0 {
-		s := v.ready[0]
-		v.ready = v.ready[1:]
+	// Ending a stream makes it ready again, so the list may grow meanwhile.
+	for i := 0; i < len(v.ready); i++ {
+		s := v.ready[i]
 		if s.link.Err() != nil || !v.serving() {
 			s.end()
 		}
@@ -124,9 +138,10 @@ func (v *server) flush() {
 				break
 			}
 			s.count()
-			s.toAgent(func() { s.agent.apply(&update) })
+			s.toAgent(downward{update: update})
 		}
 	}
+	v.ready = v.ready[:0]
 }
 
 // end closes a stream at the server. The agent finds out after what was sent.
@@ -134,10 +149,11 @@ func (s *stream) end() {
 	if s.ended {
 		return
 	}
-	if s.ended = true; s.link != nil {
+	s.ended = true
+	if s.link != nil {
 		s.link.Close()
 	}
-	s.toAgent(s.agent.disconnect)
+	s.toAgent(downward{ends: true})
 }
 
 func (v *server) endAll() {

@@ -75,7 +75,7 @@ type site struct {
 // full service again. It narrates the faults to log.
 func Trial(seed uint64, log io.Writer) error {
 	t := &trial{world: newWorld(seed, nil), log: log, faulting: true}
-	t.drift = maxDrift
+	t.drift, t.audited = maxDrift, true
 	t.roundTrip = t.between(200*time.Microsecond, 5*time.Millisecond)
 	all := subjects()
 	for _, i := range t.rand.Perm(len(all))[:rulesPerTrial] {
@@ -114,7 +114,9 @@ func Trial(seed uint64, log io.Writer) error {
 	t.faulting = false
 	t.editRules(false)
 	t.run(calmSpan)
-	if err := errors.Join(t.judge.verdict(), t.requireService()); err != nil {
+	verdict := t.judge.verdict()
+	service := t.requireService()
+	if err := errors.Join(t.broken, verdict, service); err != nil {
 		return fmt.Errorf("seed %d: %w", seed, err)
 	}
 	return nil

@@ -17,13 +17,22 @@ const DefaultRoundTrip = 500 * time.Microsecond
 // world is the whole fleet.
 type world struct {
 	now    time.Duration
-	events schedule.Heap[func()]
+	events schedule.Heap[event]
 	rand   *rand.Rand
 	start  time.Time // the wall clock at time zero
 
 	roundTrip time.Duration
 	// drift is the most by which a clock runs fast or slow.
 	drift float64
+	// wallError is how far the leaders' wall clocks are ahead.
+	wallError time.Duration
+	// fixed makes every random delay its mean.
+	fixed bool
+	// observer, if set, is told of every message.
+	observer observer
+	// audited has the leaders audited, and broken is the first fault found.
+	audited bool
+	broken  error
 
 	rules   *rules.Set
 	etcd    etcd
@@ -33,6 +42,12 @@ type world struct {
 	messages int64
 }
 
+// event is something to run in a process, or outside all of them.
+type event struct {
+	in  *process
+	run func()
+}
+
 func newWorld(seed uint64, set *rules.Set) *world {
 	return &world{
 		rand: rand.New(rand.NewPCG(seed, 0)), rules: set, roundTrip: DefaultRoundTrip,
@@ -40,21 +55,35 @@ func newWorld(seed uint64, set *rules.Set) *world {
 	}
 }
 
-func (w *world) after(delay time.Duration, event func()) { w.events.Push(w.now+max(delay, 0), event) }
+func (w *world) schedule(delay time.Duration, e event) { w.events.Push(w.now+max(delay, 0), e) }
+
+func (w *world) after(delay time.Duration, run func()) { w.schedule(delay, event{run: run}) }
 
 // run lets time pass.
 func (w *world) run(span time.Duration) {
 	end := w.now + span
 	for w.events.Next() <= end {
-		var event func()
-		w.now, event = w.events.Pop()
-		event()
+		w.step()
 	}
 	w.now = end
 }
 
+// step runs the next event.
+func (w *world) step() {
+	var e event
+	w.now, e = w.events.Pop()
+	if e.in == nil {
+		e.run()
+	} else {
+		e.in.do(e.run)
+	}
+}
+
 // between returns a random duration.
 func (w *world) between(least, most time.Duration) time.Duration {
+	if w.fixed {
+		return (least + most) / 2
+	}
 	return least + time.Duration(w.rand.Int64N(int64(most-least)+1))
 }
 
@@ -73,8 +102,11 @@ func (w *world) newProcess() process {
 	return process{world: w, offset: w.between(time.Second, time.Hour), speed: 1 + w.drift*(2*w.rand.Float64()-1)}
 }
 
-func (p *process) clock() time.Duration {
-	return p.offset + time.Duration(float64(p.world.now)*p.speed)
+func (p *process) clock() time.Duration { return p.clockAt(p.world.now) }
+
+// clockAt returns what the process's clock reads at a true time.
+func (p *process) clockAt(at time.Duration) time.Duration {
+	return p.offset + time.Duration(float64(at)*p.speed)
 }
 
 // when returns the true time at which the process's clock reads local.
@@ -85,29 +117,28 @@ func (p *process) when(local time.Duration) time.Duration {
 func (p *process) running() bool { return !p.dead && p.world.now >= p.frozenUntil }
 
 // do runs an event in the process now, or when it thaws.
-func (p *process) do(event func()) {
+func (p *process) do(run func()) {
 	switch {
 	case p.dead:
 	case !p.running():
 		// After a thaw, anything may run first.
-		p.world.after(p.frozenUntil-p.world.now+p.world.between(0, 50*time.Microsecond), func() { p.do(event) })
+		p.after(p.frozenUntil-p.world.now+p.world.between(0, 50*time.Microsecond), run)
 	default:
-		event()
+		run()
 		p.settle()
 	}
 }
 
-func (p *process) after(delay time.Duration, event func()) {
-	p.world.after(delay, func() { p.do(event) })
-}
+func (p *process) after(delay time.Duration, run func()) { p.world.schedule(delay, event{p, run}) }
 
 // timer calls ring when a core's due time comes.
 type timer struct {
+	ring  func()
 	armed time.Duration
 	set   bool
 }
 
-func (t *timer) arm(p *process, due time.Duration, ring func()) {
+func (t *timer) arm(p *process, due time.Duration) {
 	at := max(p.when(due), p.world.now)
 	if t.set && t.armed <= at || at > p.world.now+24*time.Hour {
 		return
@@ -116,7 +147,7 @@ func (t *timer) arm(p *process, due time.Duration, ring func()) {
 	p.after(at-p.world.now, func() {
 		if t.set && t.armed == at {
 			t.set = false
-			ring()
+			t.ring()
 		}
 	})
 }
