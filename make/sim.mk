@@ -1,12 +1,17 @@
-.PHONY: accuracy soak replay
+.PHONY: scenarios accuracy soak replay
 
+ONLY ?= scenarios
+FROM ?= 0
 SEEDS ?= 100000
 
-accuracy: ## Print the simulator's accuracy table, beside four baselines
-	go run ./tools/sim accuracy
+scenarios: ## Play the protocol's scenarios; REWRITE=1 renews their output
+	go test ./internal/sim -run Scenarios -scenarios testdata/$(ONLY) $(if $(REWRITE),-rewrite)
 
-soak: ## Run the fault simulator over SEEDS seeds (100,000)
-	go run ./tools/sim soak --seeds $(SEEDS)
+accuracy: ## Print the simulator's accuracy table, beside four baselines
+	go run ./tools/sim accuracy $(ARGS)
+
+soak: ## Run the fault simulator over SEEDS seeds (100,000), beginning at FROM (0)
+	go run ./tools/sim soak --from $(FROM) --seeds $(SEEDS) $(ARGS)
 
 replay: ## Run the fault trial of one SEED and tell what happens in it
 	go run ./tools/sim replay $(SEED)

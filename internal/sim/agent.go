@@ -69,7 +69,10 @@ func (a *agent) connect() {
 	if a.daemon != nil {
 		target = a.daemon().relay
 	} else if leaders := slices.DeleteFunc(slices.Clone(w.leaders), func(l *leader) bool { return !l.trusted() }); len(leaders) > 0 {
-		target = &leaders[w.rand.IntN(len(leaders))].server
+		target = &leaders[len(leaders)-1].server
+		if !w.fixed {
+			target = &leaders[w.rand.IntN(len(leaders))].server
+		}
 	}
 	if target == nil || target.dead {
 		a.after(w.between(time.Millisecond, 30*time.Millisecond), a.connect) // A standby holds it meanwhile.

@@ -46,6 +46,8 @@ type leader struct {
 	wake         timer
 
 	storeWanted, storing bool
+	// writeLost is set if its last write never reaches etcd.
+	writeLost bool
 	// silent lists the agents of the inherited roster that have not reported.
 	silent map[protocol.AgentID]bool
 	// onSettled is called when it stops waiting for them.
@@ -143,7 +145,7 @@ func (l *leader) store() {
 		records = round.Next(l.clock(), round.Left())
 	}
 	w.after(max(w.etcd.downUntil-w.now, 0)+writeTime, func() {
-		if w.etcd.term != l.term {
+		if w.etcd.term != l.term || l.writeLost {
 			return
 		}
 		if changed {

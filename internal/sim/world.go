@@ -99,7 +99,12 @@ type process struct {
 }
 
 func (w *world) newProcess() process {
-	return process{world: w, offset: w.between(time.Second, time.Hour), speed: 1 + w.drift*(2*w.rand.Float64()-1)}
+	// Even with fixed delays, clocks that agree would hide a time that is read on the wrong one.
+	offset := time.Second + time.Duration(w.rand.Int64N(int64(time.Hour-time.Second)+1))
+	if w.fixed {
+		offset = offset.Truncate(time.Second)
+	}
+	return process{world: w, offset: offset, speed: 1 + w.drift*(2*w.rand.Float64()-1)}
 }
 
 func (p *process) clock() time.Duration { return p.clockAt(p.world.now) }

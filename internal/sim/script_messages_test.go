@@ -1,0 +1,157 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
+)
+
+// This file puts messages into words, leaving out what is zero or routine.
+
+type phrases []string
+
+func (p *phrases) add(wanted bool, format string, values ...any) {
+	if wanted {
+		*p = append(*p, fmt.Sprintf(format, values...))
+	}
+}
+
+func (p *phrases) count(name string, n int64) { p.add(n != 0, "%s %d", name, n) }
+
+func (p *phrases) join(separator string) string { return strings.Join(*p, separator) }
+
+func rounded(span time.Duration) time.Duration { return span.Round(time.Millisecond) }
+
+func keyText(key protocol.Key) string { return strings.TrimSuffix(key.Rule+"/"+key.Name, "/") }
+
+func partsText(parts []protocol.Part) string {
+	var p phrases
+	for _, part := range parts {
+		p.add(true, "%s %d", keyText(part.Key), part.Cost)
+	}
+	return p.join(" + ")
+}
+
+func shareText(share allocator.Share) string {
+	if share == (allocator.Share{}) {
+		return "(nothing)"
+	}
+	var p phrases
+	p.add(share.Rate > 0, "%.0f/s", float64(share.Rate)/tokens.PerSecond)
+	p.add(true, "cap %d", share.Cap)
+	return "(" + p.join(", ") + ")"
+}
+
+func stateText(state protocol.State) string {
+	var p phrases
+	p.add(true, "level %d", state.Level)
+	p.count("in use", state.InUse)
+	p.add(state.Pause > 0, "paused %v", rounded(state.Pause))
+	return p.join(", ")
+}
+
+func usageText(u *protocol.Usage) string {
+	var p phrases
+	p.count("spent", u.Spent)
+	p.count("overdraft", u.Overdraft)
+	p.count("unused", u.Unused)
+	p.count("charged", u.Charged)
+	p.count("refunded", u.Refunded)
+	p.count("refused", u.Refused)
+	p.count("returned", u.Returned)
+	p.add(u.Pause > 0, "pause %v", rounded(u.Pause))
+	p.add(u.Held != allocator.Share{}, "holds %s", shareText(u.Held))
+	p.count("left", u.Level)
+	// A few permits are a tiny number in the unit of rates.
+	permits := u.Demand < tokens.PerSecond/1000
+	p.add(u.Demand > 0 && permits, "wants %d", u.Demand)
+	p.add(u.Demand == tokens.MaxShareRate, "wants all it can get")
+	p.add(u.Demand < tokens.MaxShareRate && !permits, "wants %.0f/s", float64(u.Demand)/tokens.PerSecond)
+	p.add(len(p) == 0, "holds nothing")
+	return keyText(u.Key) + " " + p.join(", ")
+}
+
+// reportText is empty for a heartbeat.
+func reportText(r *protocol.Report) string {
+	var p phrases
+	for _, record := range r.Records {
+		p.add(true, "remembers %s %s, %v ago", keyText(record.Key), stateText(record.State), rounded(record.Age))
+	}
+	p = slices.Compact(p)
+	for i := range r.Usages {
+		p.add(true, "%s", usageText(&r.Usages[i]))
+	}
+	for _, ask := range r.Asks {
+		p.add(ask.Patience == 0, "ask %s", partsText(ask.Parts))
+		p.add(ask.Patience > 0, "ask %s, can wait", partsText(ask.Parts))
+	}
+	for _, cancel := range r.Cancels {
+		p.add(true, "cancel %s", keyText(cancel.Key))
+	}
+	p.add(r.Opened && !r.Replay, "opened")
+	p.add(r.Closing, "closing")
+	if r.Replay && len(p) > 0 {
+		return "(again) " + p.join("; ")
+	}
+	return p.join("; ")
+}
+
+func reportKeys(r *protocol.Report) (keys []protocol.Key) {
+	for _, record := range r.Records {
+		keys = append(keys, record.Key)
+	}
+	for _, usage := range r.Usages {
+		keys = append(keys, usage.Key)
+	}
+	for _, ask := range r.Asks {
+		for _, part := range ask.Parts {
+			keys = append(keys, part.Key)
+		}
+	}
+	return keys
+}
+
+func answerText(answer protocol.Answer) string {
+	verdicts := map[protocol.Verdict]string{
+		protocol.Refused: "refuse", protocol.Admitted: "admit", protocol.Undecided: "undecided", protocol.Queued: "queued",
+	}
+	p := phrases{verdicts[answer.Verdict]}
+	p.add(answer.Outage, "as a guess")
+	p.add(answer.Wait > 0, "wait %v", rounded(answer.Wait))
+	p.add(answer.Block > 0, "no asks for %v", rounded(answer.Block))
+	for _, state := range answer.States {
+		p.add(true, "%s", stateText(state))
+	}
+	return p.join(", ")
+}
+
+// updateText is empty if the update only renews a lease. before is the stream's last update.
+func updateText(u, before *protocol.Update) string {
+	var p phrases
+	p.add(u.Term > 0 && u.Term != before.Term, "term %d", u.Term)
+	p.add(u.Rules != nil, "rules")
+	if len(u.Seats) > 0 && len(before.Seats) == 0 {
+		seat := u.Seats[len(u.Seats)-1]
+		p.add(true, "seat %d of %d", seat.Position+1, seat.Count)
+	}
+	p.add(u.Lease > 0 && before.Lease == 0, "lease %v", rounded(u.Lease))
+	p.add(u.Replay, "send unacknowledged reports again")
+	for _, answer := range u.Answers {
+		p.add(true, "%s", answerText(answer))
+	}
+	for _, grant := range u.Grants {
+		text := phrases{"grant " + keyText(grant.Key) + " " + shareText(grant.Share)}
+		text.add(grant.Tokens > 0, "+%d", grant.Tokens)
+		text.add(grant.Capped, "and no more")
+		p.add(true, "%s", text.join(" "))
+	}
+	for _, level := range u.Levels {
+		p.add(true, "%s %s", keyText(level.Key), stateText(level.State))
+	}
+	return p.join("; ")
+}
