@@ -21,7 +21,7 @@ func (e *Election) Campaign(ctx context.Context, self Candidate, watchdog Watchd
 	if err != nil {
 		return nil, err
 	}
-	var retry pacer
+	retries := newRetries()
 	for {
 		term, err := e.attempt(ctx, string(value), watchdog)
 		if err == nil {
@@ -31,7 +31,7 @@ func (e *Election) Campaign(ctx context.Context, self Candidate, watchdog Watchd
 			return nil, ctx.Err()
 		}
 		e.log.Warn("campaigning again", zap.Error(err))
-		retry.wait(ctx)
+		pause(ctx, retries)
 	}
 }
 

@@ -25,7 +25,7 @@ type Watchdog func(ctx context.Context, address string) bool
 // replicas depose each other forever.
 func WatchTCP(ctx context.Context, address string) bool {
 	dialer := net.Dialer{Timeout: callTimeout}
-	var retry pacer
+	retries := newRetries()
 	reached := false
 	for ctx.Err() == nil {
 		conn, err := dialer.DialContext(ctx, "tcp", address)
@@ -35,10 +35,10 @@ func WatchTCP(ctx context.Context, address string) bool {
 		if err == nil {
 			reached = true
 			if holdOpen(ctx, conn) > relistEvery {
-				retry = pacer{}
+				retries.Progress()
 			}
 		}
-		retry.wait(ctx)
+		pause(ctx, retries)
 	}
 	return false
 }

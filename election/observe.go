@@ -2,11 +2,12 @@ package election
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/ration-limiter/ration/backoff"
 )
 
 // relistEvery bounds how long a silent watch goes unnoticed. A watch says
@@ -30,16 +31,16 @@ func (e *Election) Observe(ctx context.Context, changed func(View)) {
 
 // follow lists the election after every change until see returns false or ctx ends.
 func (e *Election) follow(ctx context.Context, see func(listing, error) bool) {
-	var retry pacer
+	retries := newRetries()
 	for {
 		found, err := e.list(ctx)
 		if ctx.Err() != nil || !see(found, err) {
 			return
 		}
 		if err == nil && e.awaitChange(ctx, found.revision) {
-			retry = pacer{}
+			retries.Progress()
 		} else {
-			retry.wait(ctx)
+			pause(ctx, retries)
 		}
 	}
 }
@@ -58,16 +59,16 @@ func (e *Election) awaitChange(ctx context.Context, revision int64) bool {
 	}
 }
 
-// pacer spaces out repeated failures: not at all after the first, and then
-// exponentially with full jitter.
-type pacer struct{ ceiling time.Duration }
+// newRetries spaces out repeated failures. The first is retried at once.
+func newRetries() *backoff.Retries {
+	retries := backoff.Policy{Base: 10 * time.Millisecond, Max: 500 * time.Millisecond}.Start()
+	retries.Progress()
+	return retries
+}
 
-func (p *pacer) wait(ctx context.Context) {
-	if p.ceiling > 0 {
-		select {
-		case <-time.After(rand.N(p.ceiling)):
-		case <-ctx.Done():
-		}
+// pause returns when the next try is due or ctx has ended.
+func pause(ctx context.Context, retries *backoff.Retries) {
+	if retries.Wait(ctx) != nil {
+		<-ctx.Done() // Wait gives up ahead of a deadline.
 	}
-	p.ceiling = min(max(2*p.ceiling, 10*time.Millisecond), 500*time.Millisecond)
 }

@@ -7,13 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/ration-limiter/ration/backoff"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/wire"
 	"github.com/ration-limiter/ration/rules"
@@ -89,14 +89,14 @@ func Run(ctx context.Context, config Config, session func(context.Context, Strea
 		config.Log = zap.NewNop()
 	}
 	u := uplink{Config: config, session: session, patience: minPatience}
-	var backoff time.Duration
+	policy := backoff.Policy{Base: minBackoff, Max: maxBackoff}
+	retries := policy.Start()
 	for ctx.Err() == nil {
 		if u.round(ctx) {
-			backoff = 0
-			continue
+			retries = policy.Start()
+		} else if retries.Wait(ctx) != nil {
+			<-ctx.Done() // Wait gives up ahead of a deadline.
 		}
-		backoff = min(max(2*backoff, minBackoff), maxBackoff)
-		pause(ctx, rand.N(backoff))
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +16,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/ration-limiter/ration/backoff"
 	"github.com/ration-limiter/ration/internal/ledger"
 )
 
@@ -123,19 +123,20 @@ func (s *Store) Flush(ctx context.Context) error {
 
 // commit repeats ops, which must be idempotent, until they succeed or ctx ends.
 func (s *Store) commit(ctx context.Context, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
+	retries := backoff.Policy{Base: minBackoff, Max: maxBackoff}.Start()
+	for first := true; ; first = false {
 		call, cancel := context.WithTimeout(ctx, callTimeout)
 		response, err := s.Fence.Commit(call, ops...)
 		cancel()
 		if err == nil {
 			return response, nil
 		}
-		select {
-		case <-time.After(rand.N(backoff)):
-		case <-ctx.Done():
+		if retries.Wait(ctx) != nil {
+			<-ctx.Done() // Wait gives up ahead of a deadline.
 			return nil, ctx.Err()
 		}
-		if s.Counters.Failures.Add(1); backoff == minBackoff {
+		s.Counters.Failures.Add(1)
+		if first {
 			s.Log.Warn("cannot use etcd; trying again", zap.Error(err))
 		}
 	}
