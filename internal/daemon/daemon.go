@@ -24,6 +24,7 @@ import (
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	"github.com/ration-limiter/ration/internal/daemon/envoy"
+	"github.com/ration-limiter/ration/internal/protocol/wire"
 	"github.com/ration-limiter/ration/internal/serve"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
@@ -155,6 +156,7 @@ func setHealth(checks *health.Server, status healthv1.HealthCheckResponse_Servin
 
 func grpcOptions(guard *access.Guard) []grpc.ServerOption {
 	return append(guard.GRPCOptions(roleOf),
+		wire.ServerCodec(),
 		grpc.NumStreamWorkers(streamWorkers),
 		grpc.StaticStreamWindowSize(daemonapi.WindowBytes),
 		grpc.StaticConnWindowSize(daemonapi.WindowBytes),

@@ -170,6 +170,7 @@ func (r *replica) run(ctx context.Context, client *clientv3.Client, listeners Li
 
 func (r *replica) agentServer() *grpc.Server {
 	server := grpc.NewServer(append(r.guard.GRPCOptions(func(string) access.Role { return access.Use }),
+		wire.ServerCodec(),
 		grpc.StaticStreamWindowSize(wire.Window), grpc.StaticConnWindowSize(wire.Window),
 		// Thousands of connections are mostly idle, so their buffers are small or shared.
 		grpc.ReadBufferSize(2<<10), grpc.WriteBufferSize(8<<10),

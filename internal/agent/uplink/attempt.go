@@ -44,7 +44,7 @@ func (u *uplink) attempt(ctx context.Context, address string, patience time.Dura
 		}
 		return 0, err
 	}
-	u.suspect, u.patience, u.warned = "", minPatience, false
+	u.suspect, u.patience, u.warned = "", minPatience, nil
 	u.Log.Info("connected", zap.String("address", address), zap.Int64("term", s.first.Term))
 
 	began := time.Now()

@@ -12,6 +12,8 @@ import (
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/ration-limiter/ration/backoff"
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -117,8 +119,9 @@ type uplink struct {
 	patience time.Duration
 	// turn is the wait that the last session's seat calls for.
 	turn time.Duration
-	// warned is set once the log says that there is no server.
-	warned bool
+	// warned has the kinds of failure that were logged since the last session. A
+	// refused token or version must not hide behind an earlier dead address.
+	warned []codes.Code
 	// brokeEarly is set if the last session did not settle.
 	brokeEarly bool
 }
@@ -199,8 +202,8 @@ func (u *uplink) failed(address string, err error) {
 	}
 	err = fmt.Errorf("%s: %w", address, err)
 	level := zap.DebugLevel
-	if !u.warned {
-		level, u.warned = zap.WarnLevel, true
+	if code := status.Code(err); !slices.Contains(u.warned, code) {
+		level, u.warned = zap.WarnLevel, append(u.warned, code)
 	}
 	u.Log.Log(level, "looking for a leader", zap.Error(err))
 	if u.OnError != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/stream"
+	"github.com/ration-limiter/ration/internal/protocol/wire"
 )
 
 type replica func(*stream.Stream) error
@@ -51,7 +52,7 @@ func frozen(s *stream.Stream) error {
 func run(t *testing.T, replicas map[string]replica, addresses ...string) (terms <-chan int64, dials func() []time.Duration) {
 	listeners := map[string]*bufconn.Listener{}
 	for address, handle := range replicas {
-		listener, server := bufconn.Listen(4096), grpc.NewServer()
+		listener, server := bufconn.Listen(4096), grpc.NewServer(wire.ServerCodec())
 		listeners[address] = listener
 		stream.Register(server, access.Open(), zap.NewNop(), handle)
 		go func() { _ = server.Serve(listener) }()

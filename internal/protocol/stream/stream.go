@@ -34,8 +34,9 @@ const (
 // agent, which may be redirected.
 var ErrStopped = errors.New("the server has stopped serving agents")
 
-// Register adds the agents' service to server. handle gets each authenticated
-// stream after its hello, and normally calls Serve; the stream ends when it returns.
+// Register adds the agents' service to a server that has wire.ServerCodec. handle
+// gets each authenticated stream after its hello, and normally calls Serve; the
+// stream ends when it returns.
 func Register(server grpc.ServiceRegistrar, guard *access.Guard, log *zap.Logger, handle func(*Stream) error) {
 	rationv1.RegisterRationServer(server, &service{guard: guard, log: log, handle: handle})
 }
@@ -74,8 +75,10 @@ func (v *service) Connect(raw rationv1.Ration_ConnectServer) error {
 		err = v.handle(s)
 	}
 	err = statusOf(err)
-	if code := status.Code(err); code == codes.InvalidArgument || code == codes.ResourceExhausted {
+	switch status.Code(err) {
+	case codes.InvalidArgument, codes.ResourceExhausted, codes.FailedPrecondition:
 		v.log.Warn("ended an agent's stream", zap.String("agent", s.Name), zap.Error(err))
+	default:
 	}
 	return err
 }

@@ -64,7 +64,7 @@ func withServer(t *testing.T, test func(*testing.T, *server)) {
 		require.NoError(t, err)
 		s.ledger = ledger.New(0, s.began, ledger.Config{Term: 1, Rules: parse(t, twoRules)})
 
-		rpc := grpc.NewServer()
+		rpc := grpc.NewServer(wire.ServerCodec())
 		stream.Register(rpc, guard, zap.NewNop(), func(agent *stream.Stream) error {
 			return agent.Serve(nil, s.ledger, func() (time.Duration, bool) { return s.now(), !s.halted.Load() })
 		})
@@ -266,6 +266,25 @@ func TestAStreamMustStartWithAHello(t *testing.T) {
 			_, err = raw.Recv()
 			require.Equal(t, want, status.Code(err))
 		}
+	})
+}
+
+func TestAnAgentOfAnotherVersionIsRefused(t *testing.T) {
+	withServer(t, func(t *testing.T, s *server) {
+		ctx, conn := s.dial(everyRule)
+		for stated, want := range map[uint64]string{
+			0: "the agent speaks version 1 of Ration's protocol and the server speaks version 2: upgrade the agent",
+			3: "the agent speaks version 3 of Ration's protocol and the server speaks version 2: upgrade the server",
+		} {
+			raw, err := rationv1.NewRationClient(conn).Connect(ctx)
+			require.NoError(t, err)
+			hello := &rationv1.Hello{Id: 1, Version: stated}
+			require.NoError(t, raw.Send(&rationv1.AgentMessage{Message: &rationv1.AgentMessage_Hello{Hello: hello}}))
+			_, err = raw.Recv()
+			require.Equal(t, codes.FailedPrecondition, status.Code(err))
+			require.ErrorContains(t, err, want)
+		}
+		require.Zero(t, s.ledger.Agents())
 	})
 }
 

@@ -14,12 +14,8 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-const (
-	// maxDeltaBytes is well above the encoding of the largest set of rules.
-	maxDeltaBytes = 8 * rules.MaxBytes
-	// maxReplicas is the most addresses that an agent learns.
-	maxReplicas = 16
-)
+// maxDeltaBytes is well above the encoding of the largest set of rules.
+const maxDeltaBytes = 8 * rules.MaxBytes
 
 // RedirectError ends a stream by naming the leader.
 type RedirectError struct{ Address string }
@@ -29,31 +25,25 @@ func (e *RedirectError) Error() string { return "the leader is at " + e.Address 
 // Client is an agent's end of a stream. One goroutine may send while another
 // receives.
 type Client struct {
-	stream   messageStream
-	rules    *rules.Set
-	delta    []byte
-	replicas []string
-	// last and states are the room of the last update, which the next one uses again.
-	last   protocol.Update
-	states []protocol.State
+	stream messageStream
+	// matched is set once the server has stated this end's version.
+	matched bool
+	last    serverMessage
+	rules   *rules.Set
+	// delta gathers the pieces of a change to the rules.
+	delta []byte
 }
 
 // Open starts a stream, which ends with ctx. held is the agent's rules, if it
 // has any, and failed the address of a leader that has just failed it, if one has.
 func Open(ctx context.Context, conn grpc.ClientConnInterface, hello protocol.Hello, held *rules.Set, failed string) (*Client, error) {
-	stream, err := rationv1.NewRationClient(conn).Connect(ctx)
+	stream, err := rationv1.NewRationClient(conn).Connect(ctx, grpc.ForceCodecV2(newCodec()))
 	if err != nil {
 		return nil, err
 	}
-	f := newFrame()
-	start := f.begin(helloField)
-	f.uint(1, uint64(hello.ID))
-	f.string(2, hello.Name)
-	f.uint(3, ruleset.Digest(held))
-	f.string(4, failed)
-	f.end(start)
+	greeting := Greeting{Hello: hello, RulesDigest: ruleset.Digest(held), Failed: failed, Version: Version}
 	// After io.EOF the server's reason comes from Recv.
-	if err := f.send(stream); err != nil && !errors.Is(err, io.EOF) {
+	if err := stream.SendMsg(&greeting); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	return &Client{stream: stream, rules: held}, nil
@@ -62,9 +52,7 @@ func Open(ctx context.Context, conn grpc.ClientConnInterface, hello protocol.Hel
 // Send sends a report and keeps nothing of it. It blocks while the server does
 // not read. If the stream has ended it returns io.EOF, and Recv says why.
 func (c *Client) Send(report *protocol.Report) error {
-	f := newFrame()
-	f.report(reportField, report)
-	return f.send(c.stream)
+	return c.stream.SendMsg((*outgoingReport)(report))
 }
 
 // Recv waits for the next message. Without ok it was only a sign of life: a
@@ -72,38 +60,47 @@ func (c *Client) Send(report *protocol.Report) error {
 // may be a *RedirectError, ends the stream. The update's answers, grants and
 // levels are valid until the next call.
 func (c *Client) Recv() (update protocol.Update, ok bool, err error) {
-	message, err := receive(c.stream)
-	if err != nil {
+	if err := c.receive(); err != nil {
 		return update, false, err
 	}
-	switch message.field {
+	switch c.last.field {
 	case updateField:
-		d := decoder{states: c.states[:0]}
-		update = protocol.Update{Answers: c.last.Answers[:0], Grants: c.last.Grants[:0], Levels: c.last.Levels[:0]}
-		d.update(message.bytes, &update)
-		if c.last, c.states = update, d.states; d.err == nil && c.delta != nil {
-			update.Rules, d.err = c.applyDelta()
+		update = c.last.update
+		if c.delta != nil {
+			update.Rules, err = c.applyDelta()
 		}
-		return update, d.err == nil, d.err
+		return update, err == nil, err
 	case rulesField:
-		if c.delta = append(c.delta, message.bytes...); len(c.delta) > maxDeltaBytes {
+		c.delta = append(c.delta, c.last.rules...)
+		if len(c.delta) > maxDeltaBytes {
 			err = fmt.Errorf("%w: the rules are too large", ErrMalformed)
 		}
 	case redirectField:
-		err = &RedirectError{string(message.bytes)}
-	case replicasField:
-		var d decoder
-		c.replicas = nil
-		for list := (cursor{rest: message.bytes}); d.next(&list) && len(c.replicas) < maxReplicas; {
-			c.replicas = append(c.replicas, string(list.bytes))
-		}
-		err = d.err
+		err = &RedirectError{c.last.redirect}
 	}
 	return update, false, err
 }
 
+// receive reads the next message into c.last, after the version if that is still to come.
+func (c *Client) receive() error {
+	if !c.matched {
+		var version incomingVersion
+		if err := c.stream.RecvMsg(&version); err != nil {
+			return err
+		}
+		if err := matchVersions(Version, uint64(version)); err != nil {
+			return err
+		}
+		c.matched = true
+	}
+	if err := c.stream.RecvMsg(&c.last); err != nil {
+		return err
+	}
+	return c.last.err
+}
+
 // Replicas returns the addresses that Recv last learned, the leader's first.
-func (c *Client) Replicas() []string { return c.replicas }
+func (c *Client) Replicas() []string { return c.last.replicas }
 
 func (c *Client) applyDelta() (*rules.Set, error) {
 	var delta ruleset.Delta

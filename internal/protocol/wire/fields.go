@@ -1,10 +1,3 @@
-// Package wire carries the allocator's messages over the stream that
-// proto/ration/v1 defines.
-//
-// It goes straight between those structs and protobuf's encoding, and not
-// through the generated types. That saves several allocations an item on the
-// path of every ask, and lets a decoder stop at the item limit before it has
-// spent memory. A test holds the field numbers here to the schema.
 package wire
 
 import (

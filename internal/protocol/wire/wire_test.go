@@ -1,20 +1,26 @@
 package wire
 
 import (
+	"bytes"
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/ration-limiter/ration/internal/protocol"
 	rationv1 "github.com/ration-limiter/ration/proto/ration/v1"
 )
 
-// fill gives every field a random value, so that one added to the allocator's
+// fill gives every field a random value, so that one added to the protocol's
 // messages and forgotten here fails the tests.
 func fill(v reflect.Value, random *rand.Rand) {
 	switch {
@@ -41,13 +47,17 @@ func fill(v reflect.Value, random *rand.Rand) {
 	}
 }
 
-// requireMirror compares one of the allocator's structs with the generated
+// requireMirror compares one of the protocol's structs with the generated
 // one, field by field of the same name.
 func requireMirror(t *testing.T, ours, generated reflect.Value, path string) {
 	generated = reflect.Indirect(generated)
 	require.True(t, generated.IsValid(), "%s is not in the schema", path)
 	switch ours.Kind() {
 	case reflect.Struct:
+		for field := range generated.Type().Fields() {
+			_, found := ours.Type().FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, field.Name) })
+			require.True(t, found || !field.IsExported(), "%s.%s is only in the schema", path, field.Name)
+		}
 		for i := range ours.NumField() {
 			if name := ours.Type().Field(i).Name; name != "Rules" {
 				twin := generated.FieldByNameFunc(func(other string) bool { return other[0] < 'a' && strings.EqualFold(name, other) })
@@ -64,22 +74,32 @@ func requireMirror(t *testing.T, ours, generated reflect.Value, path string) {
 	}
 }
 
-// loop is a stream that receives what was last sent, through protobuf's codec.
+// loop is a stream that receives what was last sent, through the codec. That
+// codes the generated types too, as it does any other service's.
 type loop struct{ data []byte }
 
-func (l *loop) SendMsg(message any) (err error) {
-	l.data, err = proto.Marshal(message.(proto.Message))
+func (l *loop) SendMsg(message any) error {
+	data, err := newCodec().Marshal(message)
+	l.data = data.Materialize()
+	data.Free()
 	return err
 }
 
-func (l *loop) RecvMsg(message any) error { return proto.Unmarshal(l.data, message.(proto.Message)) }
+// RecvMsg spoils the buffer afterwards, as gRPC may by using it again.
+func (l *loop) RecvMsg(message any) error {
+	buffer := slices.Clone(l.data)
+	defer clear(buffer)
+	return newCodec().Unmarshal(mem.BufferSlice{mem.SliceBuffer(buffer)}, message)
+}
+
+func (l *loop) client() *Client { return &Client{stream: l, matched: true} }
 
 func TestReportsFollowTheSchema(t *testing.T) {
 	for seed := range uint64(100) {
 		var report protocol.Report
 		fill(reflect.ValueOf(&report).Elem(), rand.New(rand.NewPCG(seed, 0)))
 		stream := new(loop)
-		require.NoError(t, (&Client{stream: stream}).Send(&report))
+		require.NoError(t, stream.client().Send(&report))
 
 		var generated rationv1.AgentMessage
 		require.NoError(t, stream.RecvMsg(&generated))
@@ -103,7 +123,7 @@ func TestUpdatesFollowTheSchema(t *testing.T) {
 		require.NoError(t, stream.RecvMsg(&generated))
 		requireMirror(t, reflect.ValueOf(update), reflect.ValueOf(generated.GetUpdate()), "Update")
 		require.NoError(t, stream.SendMsg(&generated))
-		got, ok, err := (&Client{stream: stream}).Recv()
+		got, ok, err := stream.client().Recv()
 		require.NoError(t, err)
 		require.True(t, ok)
 		require.Equal(t, update, got)
@@ -130,34 +150,82 @@ func TestTheLargestMessagesFitGRPC(t *testing.T) {
 		stream := new(loop)
 		require.NoError(t, Server{stream}.Send(update))
 		require.Less(t, len(stream.data), 4<<20)
-		_, _, err := (&Client{stream: stream}).Recv()
+		_, _, err := stream.client().Recv()
 		require.NoError(t, err)
 	}
 }
 
-func TestDecodingStopsAtTheItemLimit(t *testing.T) {
-	for _, emptyItem := range []string{"\x52\x00", "\x5a\x00", "\x62\x00", "\x6a\x00"} {
-		var report protocol.Report
-		require.ErrorIs(t, DecodeReport([]byte(strings.Repeat(emptyItem, 1<<20)), &report), ErrMalformed)
-		require.LessOrEqual(t, len(report.Records)+len(report.Usages)+len(report.Asks)+len(report.Cancels), protocol.MaxItems+1)
+// floods returns a message for each list that the schema has in field, however
+// deep. In each, that list has a million empty entries.
+func floods(field protoreflect.FieldDescriptor) map[protoreflect.FullName][]byte {
+	found := map[protoreflect.FullName][]byte{}
+	if field.Message() == nil {
+		return found
 	}
+	wrap := func(content []byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, field.Number(), protowire.BytesType), content)
+	}
+	if field.IsList() {
+		found[field.FullName()] = bytes.Repeat(wrap(nil), 1<<20)
+	}
+	inner := field.Message().Fields()
+	for i := range inner.Len() {
+		for name, content := range floods(inner.Get(i)) {
+			found[name] = wrap(content)
+		}
+	}
+	return found
 }
 
-// BenchmarkAsks is the whole cost of coding 100 asks and their answers, both ways.
-func BenchmarkAsks(b *testing.B) {
-	var report protocol.Report
-	var update protocol.Update
-	for i := range uint64(100) {
-		report.Asks = append(report.Asks, protocol.Ask{ID: 1e6 + i, Parts: []protocol.Part{{Key: protocol.Key{Rule: "api", Name: "tenant-123456"}, Cost: 1}}})
-		update.Answers = append(update.Answers, protocol.Answer{ID: 1e6 + i, Verdict: protocol.Admitted, States: []protocol.State{{Term: 9, Serial: 1e6, Level: 99, Burst: 100}}})
+func TestDecodingStopsAtEachListsLimitBeforeItHasSpentMemory(t *testing.T) {
+	check := func(message proto.Message, field protoreflect.Name, receive func(*loop) error) {
+		lists := floods(message.ProtoReflect().Descriptor().Fields().ByName(field))
+		require.NotEmpty(t, lists)
+		for name, data := range lists {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			require.ErrorIs(t, receive(&loop{data}), ErrMalformed, name)
+			runtime.ReadMemStats(&after)
+			require.Less(t, int(after.TotalAlloc-before.TotalAlloc)-len(data), 4<<20, name)
+		}
 	}
+	check(new(rationv1.AgentMessage), "report", func(stream *loop) error {
+		return Server{stream}.Recv(func(*protocol.Report) error { return nil })
+	})
+	check(new(rationv1.ServerMessage), "update", func(stream *loop) error {
+		_, _, err := stream.client().Recv()
+		return err
+	})
+}
+
+func TestGreetingsFollowTheSchema(t *testing.T) {
 	stream := new(loop)
-	client, server := &Client{stream: stream}, Server{stream}
-	b.ReportAllocs()
-	for b.Loop() {
-		require.NoError(b, client.Send(&report))
-		require.NoError(b, server.Recv(func(*protocol.Report) error { return server.Send(&update) }))
-		_, _, err := client.Recv()
-		require.NoError(b, err)
-	}
+	sent := Greeting{Hello: protocol.Hello{ID: 7, Name: "pod"}, RulesDigest: 8, Failed: "a:1", Version: Version}
+	require.NoError(t, stream.SendMsg(&sent))
+	var hello rationv1.AgentMessage
+	require.NoError(t, stream.RecvMsg(&hello))
+	want := &rationv1.Hello{Id: 7, Name: []byte("pod"), RulesDigest: 8, Failed: []byte("a:1"), Version: Version}
+	require.True(t, proto.Equal(want, hello.GetHello()), "%v", &hello)
+
+	got, err := Server{stream}.Greeting()
+	require.NoError(t, err)
+	require.Equal(t, sent, got)
+	var answer rationv1.ServerMessage
+	require.NoError(t, stream.RecvMsg(&answer))
+	require.EqualValues(t, Version, answer.GetVersion())
+}
+
+func TestStoredRecordsKeepTheirEncoding(t *testing.T) {
+	const stored = "\x0a\x26" + "\x0a\x06\x0a\x01r\x12\x01k" + "\x12\x18" +
+		"\x08\x02\x10\x02\x18\x05\x20\x04\x28\x0a\x30\x0c\x38\x0e\x40\x10\x48\x12\x50\x14\x58\x16" +
+		"\x78\x01" + // a field of some later version
+		"\x18\x18\x20\x01"
+	var read []protocol.Record
+	require.NoError(t, ReadRecords([]byte(stored), func(record protocol.Record) { read = append(read, record) }))
+	require.Equal(t, []protocol.Record{{
+		Key: protocol.Key{Rule: "r", Name: "k"}, Age: 12, Hashed: true,
+		State: protocol.State{
+			Term: 1, Serial: 2, Level: -3, Progress: 4, Burst: 5, TurnsAt: 6, Drains: 7, Hidden: 8, HiddenFor: 9, Pause: 10, InUse: 11,
+		},
+	}}, read)
 }
