@@ -52,19 +52,49 @@ func Rows() []Row {
 	}
 }
 
+// pulse is a short overload, which comes every 5 s.
+type pulse struct {
+	name string
+	// times is the load as a multiple of the limit.
+	times     float64
+	length    time.Duration
+	hot, lull float64
+}
+
+var (
+	spike    = pulse{"20× for 100 ms every 5 s, 90% on one host", 20, 100 * time.Millisecond, 0.9, 0}
+	hotSurge = pulse{"2× for 1.5 s every 5 s, 90% on one host", 2, 1500 * time.Millisecond, 0.9, 0}
+	rush     = pulse{"3× for 0.7 s every 5 s", 3, 700 * time.Millisecond, 0, 0}
+	swell    = pulse{"2× for 1.5 s every 5 s, 0.3× between", 2, 1500 * time.Millisecond, 0, 0.15}
+)
+
+func (p pulse) row(perSecond, hosts int) Row {
+	load := Load{
+		Hosts: hosts, Duration: 40 * time.Second, PerSecond: p.times * float64(perSecond),
+		Hot: p.hot, PulseEvery: 5 * time.Second, PulseFor: p.length, Lull: p.lull,
+	}
+	return Row{Name: p.name, Limit: fmt.Sprintf("limit: %d/s", perSecond), Load: load, Accuracy: 0.99}
+}
+
 // ShortOverloads returns the loads under which Ration is least accurate: each
 // begins on a full bucket and ends too soon to make up for that.
 func ShortOverloads() []Row {
-	const usual = "limit: 1000/s"
-	pulses := func(perSecond float64, length time.Duration, hot, lull float64) Load {
-		return Load{Hosts: 8, Duration: 40 * time.Second, PerSecond: perSecond, Hot: hot, PulseEvery: 5 * time.Second, PulseFor: length, Lull: lull}
+	small := rush.row(100, 8)
+	small.Name = "100/s, " + small.Name
+	return []Row{spike.row(1000, 8), hotSurge.row(1000, 8), small, swell.row(1000, 8)}
+}
+
+// SmallLimit returns every short overload of a limit, over 2 to 100 hosts. With
+// a small limit, each token that is lost shows.
+func SmallLimit(perSecond int) (rows []Row) {
+	for _, hosts := range []int{2, 4, 8, 20, 50, 100} {
+		for _, p := range []pulse{spike, hotSurge, rush, swell} {
+			row := p.row(perSecond, hosts)
+			row.Name = fmt.Sprintf("%s, over %d hosts", row.Name, hosts)
+			rows = append(rows, row)
+		}
 	}
-	return []Row{
-		{"20× for 100 ms every 5 s, 90% on one host", usual, pulses(20_000, 100*time.Millisecond, 0.9, 0), 0.99, 0, false},
-		{"2× for 1.5 s every 5 s, 90% on one host", usual, pulses(2000, 1500*time.Millisecond, 0.9, 0), 0.99, 0, false},
-		{"100/s, 3× for 0.7 s every 5 s", "limit: 100/s", pulses(300, 700*time.Millisecond, 0, 0), 0.99, 0, false},
-		{"2× for 1.5 s every 5 s, 0.3× between", usual, pulses(2000, 1500*time.Millisecond, 0, 0.15), 0.99, 0, false},
-	}
+	return rows
 }
 
 // RuleName is the name of a row's rule.

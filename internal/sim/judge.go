@@ -47,7 +47,7 @@ type observed struct {
 	// peers is the fewest among which it has been told to split a limit.
 	peers   int64
 	largest map[string]allocator.Share
-	// asks holds the parts of each ask, and guessed is the cost by rule that the update
+	// asks holds the parts of each open ask, and guessed is the cost by rule that the update
 	// being applied admits on incomplete knowledge.
 	asks    map[uint64][]protocol.Part
 	guessed map[string]int64
@@ -85,7 +85,11 @@ func (j *judge) watch(a *agent) {
 			o.asks[ask.ID] = ask.Parts
 		}
 	}
-	a.onApplied = func() { clear(o.guessed) }
+	a.onApplied = func() {
+		if len(o.guessed) > 0 {
+			clear(o.guessed)
+		}
+	}
 	a.onUpdate = func(update *protocol.Update) {
 		o.term = update.Term
 		for _, answer := range update.Answers {
@@ -94,6 +98,9 @@ func (j *judge) watch(a *agent) {
 				for _, part := range o.asks[answer.ID] {
 					o.guessed[part.Key.Rule] += part.Cost
 				}
+			}
+			if answer.Verdict != protocol.Queued {
+				delete(o.asks, answer.ID)
 			}
 		}
 		if update.Lease > 0 {
@@ -115,32 +122,28 @@ func (j *judge) fail(format string, values ...any) {
 	}
 }
 
-// begin notes a call and returns the function that takes its result.
-func (j *judge) begin(a *agent, parts []protocol.Part, then func(result)) func(result) {
-	w, began := j.trial.world, j.trial.now
-	a.openCalls++
-	return func(r result) {
-		a.openCalls--
-		if r.err != nil && !errors.Is(r.err, core.ErrNotReady) && !errors.Is(r.err, core.ErrClosed) {
-			j.fail("a call failed: %v", r.err)
+// finish notes a call's result.
+func (j *judge) finish(c *trialCall, r result) {
+	a := c.agent
+	a.openCalls--
+	if r.err != nil && !errors.Is(r.err, core.ErrNotReady) && !errors.Is(r.err, core.ErrClosed) {
+		j.fail("a call failed: %v", r.err)
+	}
+	if !r.Allowed {
+		return
+	}
+	record := admission{Admission: envelope.Admission{Call: c.began, Return: j.trial.now}, host: a.id, outage: r.Outage}
+	if a.lastDaemon != nil {
+		record.host = a.lastDaemon.id
+	}
+	o := j.agents[a]
+	for _, part := range c.parts {
+		record.Cost, record.guesser = part.Cost, a
+		if r.Outage && o.guessed[part.Key.Rule] >= part.Cost {
+			o.guessed[part.Key.Rule] -= part.Cost
+			record.guesser, record.term = a.lastDaemon, o.term
 		}
-		if r.Allowed {
-			record := admission{Admission: envelope.Admission{Call: began, Return: w.now}, host: a.id, outage: r.Outage}
-			var server *agent
-			if a.lastDaemon != nil {
-				server = a.lastDaemon
-				record.host = server.id
-			}
-			for _, part := range parts {
-				record.Cost, record.guesser = part.Cost, a
-				if o := j.agents[a]; r.Outage && o.guessed[part.Key.Rule] >= part.Cost {
-					o.guessed[part.Key.Rule] -= part.Cost
-					record.guesser, record.term = server, o.term
-				}
-				j.admit(a, j.trial.full.Get(part.Key.Rule), record)
-			}
-		}
-		then(r)
+		j.admit(a, j.trial.full.Get(part.Key.Rule), record)
 	}
 }
 
@@ -193,20 +196,20 @@ func (j *judge) verdict() error {
 		}
 	}
 	for _, s := range j.trial.subjects {
-		rule := j.trial.full.Get(s.name)
-		j.checkEnvelope(rule)
-		j.checkOutages(rule)
+		j.checkEnvelope(s.rule)
+		j.checkOutages(s.rule)
 	}
 	return errors.Join(j.failures...)
 }
 
 func (j *judge) checkEnvelope(rule *rules.Rule) {
 	limit := rule.Limit
-	var exact []envelope.Admission
+	exact, slow := make([]envelope.Admission, 0, len(j.admissions[rule.Name])), ledger.Slow(&limit)
 	var total int64
 	for _, a := range j.admissions[rule.Name] {
 		excused := func(f forgotten) bool { return f.host == a.host && a.Return >= f.from && a.Call <= f.to }
-		if forgotten := ledger.Slow(&limit) && slices.ContainsFunc(j.forgotten, excused); !a.outage && !forgotten {
+		forgotten := slow && slices.ContainsFunc(j.forgotten, excused)
+		if !a.outage && !forgotten {
 			exact, total = append(exact, a.Admission), total+a.Cost
 		}
 	}

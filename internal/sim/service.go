@@ -17,7 +17,7 @@ import (
 func (t *trial) requireService() error {
 	var failures []error
 	for _, s := range t.subjects {
-		if t.kind(s) == rules.Concurrency {
+		if s.kind() == rules.Concurrency {
 			failures = append(failures, t.requirePermits(s))
 		} else {
 			failures = append(failures, t.requireAccuracy(s))
@@ -30,8 +30,8 @@ func (t *trial) requireService() error {
 // nothing is stuck in a share. A light load passes. Under a heavy one no token
 // is lost. A key that refills slowly or has a debt may rightly still be spent,
 // so a fresh one stands in.
-func (t *trial) requireAccuracy(s subject) error {
-	rule := t.full.Get(s.name)
+func (t *trial) requireAccuracy(s *subject) error {
+	rule := s.rule
 	p := probe{trial: t, subject: s, key: protocol.Key{Rule: s.name, Name: trialKey}}
 	if ledger.Slow(&rule.Limit) || t.judge.overdrawn[s.name] > 0 {
 		p.key.Name = "fresh"
@@ -61,7 +61,7 @@ func (t *trial) requireAccuracy(s subject) error {
 // probe compares one key with the ideal.
 type probe struct {
 	*trial
-	subject                   subject
+	subject                   *subject
 	key                       protocol.Key
 	begin                     time.Duration
 	ideal                     *envelope.Ideal
@@ -106,8 +106,8 @@ func (p *probe) compare(load string) error {
 }
 
 // requirePermits has one process take every permit.
-func (t *trial) requirePermits(s subject) error {
-	a, permits, got := t.caller(), t.full.Get(s.name).Limit.Burst, int64(0)
+func (t *trial) requirePermits(s *subject) error {
+	a, permits, got := t.caller(), s.rule.Limit.Burst, int64(0)
 	for range permits + 1 {
 		a.do(func() {
 			a.decide(core.Acquire, []protocol.Part{t.part(s)}, func(r result) {

@@ -41,48 +41,76 @@ func (t *trial) exponential(perSecond float64) time.Duration {
 }
 
 // offer makes calls on a rule, with every verb, until the faults stop.
-func (t *trial) offer(s subject) {
-	if !t.faulting {
-		return
+func (t *trial) offer(s *subject) {
+	var next func()
+	next = func() {
+		if !t.faulting {
+			return
+		}
+		t.after(max(t.quietUntil-t.now, 0)+t.exponential(s.perSecond*t.load), next)
+		a := t.caller()
+		switch {
+		case a.running():
+			t.call(a, s)
+			a.settle()
+		case t.rand.IntN(10) == 0: // Some calls pile up on a frozen process; most go elsewhere.
+			a.do(func() { t.call(a, s) })
+		}
 	}
-	t.after(max(t.quietUntil-t.now, 0)+t.exponential(s.perSecond*t.load), func() { t.offer(s) })
-	a := t.caller()
-	if !a.running() && t.rand.IntN(10) > 0 {
-		return // Some calls pile up on a frozen process; most go elsewhere.
-	}
-	a.do(func() { t.call(a, s) })
+	next()
 }
 
-func (t *trial) part(s subject) protocol.Part {
+func (t *trial) part(s *subject) protocol.Part {
 	return protocol.Part{Key: protocol.Key{Rule: s.name, Name: trialKey}, Cost: 1 + t.rand.Int64N(s.maxCost)}
 }
 
-func (t *trial) kind(s subject) rules.Kind { return t.full.Get(s.name).Limit.Kind }
+func (s *subject) kind() rules.Kind { return s.rule.Limit.Kind }
 
-func (t *trial) call(a *agent, s subject) {
-	parts, verb, choice := []protocol.Part{t.part(s)}, core.Spend, t.rand.IntN(100)
-	if t.kind(s) == rules.Concurrency {
+// trialCall is a call under way.
+type trialCall struct {
+	trial   *trial
+	agent   *agent
+	subject *subject
+	began   time.Duration
+	parts   []protocol.Part
+	room    [2]protocol.Part
+	// refunds is set if the caller will give a token back.
+	refunds bool
+}
+
+// finish takes the call's result.
+func (c *trialCall) finish(r result) {
+	t, a, s := c.trial, c.agent, c.subject
+	t.judge.finish(c, r)
+	switch {
+	case !r.Allowed:
+	case s.kind() == rules.Concurrency:
+		a.after(t.between(0, maxHold), func() {
+			t.judge.release(a)
+			a.release(c.parts[0].Key, 0)
+		})
+	case c.refunds && !r.Outage:
+		a.after(t.between(0, maxHold), func() {
+			if a.core.Refund(a.clock(), a.core.Table(s.name), trialKey, 1) == nil {
+				t.judge.refunds[s.name]++
+			}
+		})
+	}
+}
+
+func (t *trial) call(a *agent, s *subject) {
+	c := &trialCall{trial: t, agent: a, subject: s, began: t.now}
+	parts := append(c.room[:0], t.part(s))
+	verb, choice := core.Spend, t.rand.IntN(100)
+	if s.kind() == rules.Concurrency {
 		verb = core.Acquire
-	} else if other := t.subjects[t.rand.IntN(len(t.subjects))]; choice < 20 && t.kind(other) != rules.Concurrency {
+	} else if other := t.subjects[t.rand.IntN(len(t.subjects))]; choice < 20 && other.kind() != rules.Concurrency {
 		parts = append(parts, t.part(other))
 	}
-	done := t.judge.begin(a, parts, func(r result) {
-		switch {
-		case !r.Allowed:
-		case verb == core.Acquire:
-			a.after(t.between(0, maxHold), func() {
-				t.judge.release(a)
-				a.release(parts[0].Key, 0)
-			})
-		case t.kind(s) == rules.Quota && choice%8 == 0 && !r.Outage:
-			a.after(t.between(0, maxHold), func() {
-				if a.core.Refund(a.clock(), a.core.Table(s.name), trialKey, 1) == nil {
-					t.judge.refunds[s.name]++
-				}
-			})
-		}
-	})
-	switch table := a.core.Table(s.name); {
+	c.parts, c.refunds = parts, s.kind() == rules.Quota && choice%8 == 0
+	done := c.finish
+	a.openCalls++
+	switch {
 	case choice >= 85:
 		a.wait(verb, parts[0], t.between(0, time.Second), done)
 	case choice >= 80:
@@ -91,10 +119,21 @@ func (t *trial) call(a *agent, s subject) {
 		}
 	default:
 		a.decide(verb, parts, done)
-		if table != nil && choice == 50 && verb == core.Spend {
-			_ = a.core.Charge(a.clock(), table, trialKey, 3) // A closing agent refuses, which is right.
-		} else if table != nil && choice == 51 && t.rand.IntN(4) == 0 {
-			_ = a.core.Pause(a.clock(), table, trialKey, t.between(0, time.Second))
-		}
+		t.adjust(a, s, choice)
+	}
+}
+
+// adjust follows a few calls with a charge or a pause. A closing agent refuses those, which is right.
+func (t *trial) adjust(a *agent, s *subject, choice int) {
+	const charge, pause = 50, 51
+	if choice != charge && choice != pause {
+		return
+	}
+	switch table := a.core.Table(s.name); {
+	case table == nil:
+	case choice == charge && s.kind() != rules.Concurrency:
+		_ = a.core.Charge(a.clock(), table, trialKey, 3)
+	case choice == pause && t.rand.IntN(4) == 0:
+		_ = a.core.Pause(a.clock(), table, trialKey, t.between(0, time.Second))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -29,21 +30,23 @@ type subject struct {
 	// perSecond is about the calls that saturate it.
 	perSecond float64
 	maxCost   int64
+	// rule has the highest limit, once a trial has parsed it.
+	rule *rules.Rule
 }
 
 func subjects() []subject {
 	return []subject{
-		{"deny", "limit: 60/s, burst: 200", "limit: 20/s, burst: 30", "on_outage: deny", 60, 1},
-		{"local", "limit: 60/s", "limit: 30/s", "on_outage: local", 60, 1},
-		{"allow", "limit: 40/s", "limit: 10/s", "on_outage: allow", 40, 1},
-		{"costly", "limit: 300/s, burst: 150", "limit: 300/s, burst: 60", "on_outage: deny", 50, 12},
-		{"small", "limit: 4/s", "limit: 2/s", "on_outage: local", 8, 1},
-		{"slow", "limit: 600/min", "limit: 60/min", "on_outage: deny", 50, 2},
-		{"strict", "limit: 50/s", "limit: 20/s", "strict: true", 50, 1},
-		{"window", "limit: 200/8s", "limit: 100/8s", "strict: true", 30, 2},
-		{"quota", "quota: 400/day", "quota: 100/day", "timezone: UTC", 30, 2},
-		{"permits", "concurrency: 6", "concurrency: 3", "on_outage: deny", 50, 1},
-		{"optimistic", "limit: 50/s", "limit: 25/s", "mode: optimistic", 50, 1},
+		{"deny", "limit: 60/s, burst: 200", "limit: 20/s, burst: 30", "on_outage: deny", 60, 1, nil},
+		{"local", "limit: 60/s", "limit: 30/s", "on_outage: local", 60, 1, nil},
+		{"allow", "limit: 40/s", "limit: 10/s", "on_outage: allow", 40, 1, nil},
+		{"costly", "limit: 300/s, burst: 150", "limit: 300/s, burst: 60", "on_outage: deny", 50, 12, nil},
+		{"small", "limit: 4/s", "limit: 2/s", "on_outage: local", 8, 1, nil},
+		{"slow", "limit: 600/min", "limit: 60/min", "on_outage: deny", 50, 2, nil},
+		{"strict", "limit: 50/s", "limit: 20/s", "strict: true", 50, 1, nil},
+		{"window", "limit: 200/8s", "limit: 100/8s", "strict: true", 30, 2, nil},
+		{"quota", "quota: 400/day", "quota: 100/day", "timezone: UTC", 30, 2, nil},
+		{"permits", "concurrency: 6", "concurrency: 3", "on_outage: deny", 50, 1, nil},
+		{"optimistic", "limit: 50/s", "limit: 25/s", "mode: optimistic", 50, 1, nil},
 	}
 }
 
@@ -51,7 +54,7 @@ func subjects() []subject {
 type trial struct {
 	*world
 	log      io.Writer
-	subjects []subject
+	subjects []*subject
 	// full has each rule at its highest limit, which no edit may get around.
 	full, lowered *rules.Set
 	hosts         []*site
@@ -79,7 +82,7 @@ func Trial(seed uint64, log io.Writer) error {
 	t.roundTrip = t.between(200*time.Microsecond, 5*time.Millisecond)
 	all := subjects()
 	for _, i := range t.rand.Perm(len(all))[:rulesPerTrial] {
-		t.subjects = append(t.subjects, all[i])
+		t.subjects = append(t.subjects, &all[i])
 		t.say("rule %s: %s, %s", all[i].name, all[i].limit, all[i].options)
 	}
 	var err error
@@ -88,6 +91,9 @@ func Trial(seed uint64, log io.Writer) error {
 	}
 	if t.lowered, err = t.ruleSet(true); err != nil {
 		return err
+	}
+	for _, s := range t.subjects {
+		s.rule = t.full.Get(s.name)
 	}
 	t.rules, t.judge = t.full, newJudge(t)
 	t.newTerm(0)
@@ -138,8 +144,18 @@ func (t *trial) ruleSet(lowered bool) (*rules.Set, error) {
 		}
 		fmt.Fprintf(&text, "  - {name: %s, %s, %s}\n", s.name, limit, s.options)
 	}
-	return rules.Parse([]byte(text.String()))
+	if set, known := parsed.Load(text.String()); known {
+		return set.(*rules.Set), nil
+	}
+	set, err := rules.Parse([]byte(text.String()))
+	if err == nil {
+		parsed.Store(text.String(), set)
+	}
+	return set, err
 }
+
+// parsed keeps the few hundred sets that trials can have, by their YAML.
+var parsed sync.Map
 
 func (t *trial) startHost(s *site) {
 	s.agent = t.startAgent(nil)
