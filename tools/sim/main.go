@@ -5,9 +5,10 @@ import "github.com/alecthomas/kong"
 
 func main() {
 	var cli struct {
-		Accuracy accuracy `cmd:"" help:"Print the accuracy table, beside four baselines."`
-		Soak     soak     `cmd:"" help:"Run fault trials, one for each seed."`
-		Replay   replay   `cmd:"" help:"Run one fault trial and tell what happens in it."`
+		Accuracy    accuracy    `cmd:"" help:"Print the accuracy table, beside four baselines."`
+		SmallLimits smallLimits `cmd:"" help:"Print the worst accuracy under short overloads of small limits."`
+		Soak        soak        `cmd:"" help:"Run fault trials, one for each seed."`
+		Replay      replay      `cmd:"" help:"Run one fault trial and tell what happens in it."`
 	}
 	command := kong.Parse(&cli, kong.Name("sim"))
 	command.FatalIfErrorf(command.Run())
