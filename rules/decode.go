@@ -8,18 +8,11 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/ration-limiter/ration/internal/rulespec"
+	"github.com/ration-limiter/ration/internal/yamltree"
 )
 
-const (
-	// maxFields bounds the work that aliases can multiply. The largest set
-	// needs fewer.
-	maxFields     = 3_000_000
-	maxMergeDepth = 16
-)
-
-// decoder turns YAML nodes into specs. Unlike the library's own decoding it
+// This file turns YAML nodes into specs. Unlike the library's own decoding it
 // keeps scalars as they were typed (010 is not 8) and knows each one's line.
-type decoder struct{ budget int }
 
 // field is a name that a mapping may hold, and what reads its value.
 type field struct {
@@ -27,17 +20,17 @@ type field struct {
 	read func(*yaml.Node) *Error
 }
 
-func (d *decoder) file(node *yaml.Node) ([]*yaml.Node, *Error) {
+func decodeFile(node *yaml.Node) ([]*yaml.Node, *Error) {
 	var list *yaml.Node
 	keep := func(value *yaml.Node) *Error {
 		list = value
 		return nil
 	}
-	if err := d.mapping(node, "the file", []field{{"rules", keep}}); err != nil {
+	if err := decodeMapping(node, "the file", []field{{"rules", keep}}); err != nil {
 		return nil, err
 	}
 	switch {
-	case list == nil || isNull(list):
+	case list == nil || yamltree.IsNull(list):
 		return nil, mistake("rules", "is missing or empty; to have no rules, write `rules: []`").at(node)
 	case list.Kind != yaml.SequenceNode:
 		return nil, mistake("rules", "must be a list, each rule starting with `- name:`").at(list)
@@ -47,18 +40,18 @@ func (d *decoder) file(node *yaml.Node) ([]*yaml.Node, *Error) {
 	return list.Content, nil
 }
 
-func (d *decoder) rule(node *yaml.Node) (rulespec.Rule, *Error) {
+func decodeRule(node *yaml.Node) (rulespec.Rule, *Error) {
 	var s rulespec.Rule
-	err := d.mapping(node, "a rule", slices.Concat([]field{{"name", text(&s.Name)}}, limitFields(&s.LimitSpec), []field{
+	err := decodeMapping(node, "a rule", slices.Concat([]field{{"name", text(&s.Name)}}, limitFields(&s.LimitSpec), []field{
 		{"strict", boolean(&s.Strict)},
 		{"mode", text(&s.Mode)},
 		{"on_outage", text(&s.OnOutage)},
 		{"shadow", boolean(&s.Shadow)},
 		{"max_keys", text(&s.MaxKeys)},
-		{"overrides", func(list *yaml.Node) *Error { return d.overrides(list, &s.Overrides) }},
+		{"overrides", func(list *yaml.Node) *Error { return decodeOverrides(list, &s.Overrides) }},
 		{"envoy", func(value *yaml.Node) *Error {
 			s.Envoy = &rulespec.Envoy{}
-			return d.envoy(value, s.Envoy)
+			return decodeEnvoy(value, s.Envoy)
 		}},
 	}))
 	return s, err
@@ -75,7 +68,7 @@ func limitFields(s *rulespec.LimitSpec) []field {
 	}
 }
 
-func (d *decoder) overrides(list *yaml.Node, into *[]rulespec.Override) *Error {
+func decodeOverrides(list *yaml.Node, into *[]rulespec.Override) *Error {
 	var o rulespec.Override
 	var hasKey bool
 	key := func(value *yaml.Node) *Error {
@@ -83,9 +76,9 @@ func (d *decoder) overrides(list *yaml.Node, into *[]rulespec.Override) *Error {
 		return text(&o.Key)(value)
 	}
 	fields := slices.Concat([]field{{"key", key}}, limitFields(&o.LimitSpec), []field{{"expires", instant(&o.Expires)}})
-	return d.sequence(list, func(item *yaml.Node) *Error {
+	return decodeSequence(list, func(item *yaml.Node) *Error {
 		o, hasKey = rulespec.Override{}, false
-		if err := d.mapping(item, "an override", fields); err != nil {
+		if err := decodeMapping(item, "an override", fields); err != nil {
 			return err
 		}
 		if !hasKey {
@@ -96,11 +89,11 @@ func (d *decoder) overrides(list *yaml.Node, into *[]rulespec.Override) *Error {
 	})
 }
 
-func (d *decoder) envoy(node *yaml.Node, into *rulespec.Envoy) *Error {
+func decodeEnvoy(node *yaml.Node, into *rulespec.Envoy) *Error {
 	entry := func(item *yaml.Node) *Error {
 		into.Descriptor = append(into.Descriptor, rulespec.Entry{})
 		e := &into.Descriptor[len(into.Descriptor)-1]
-		return d.mapping(item, "a descriptor's entry", []field{
+		return decodeMapping(item, "a descriptor's entry", []field{
 			{"key", text(&e.Key)}, {"value", text(&e.Value)},
 			{"share_threshold", boolean(&e.ShareThreshold)}, {"order", text(&e.Order)},
 		})
@@ -109,34 +102,34 @@ func (d *decoder) envoy(node *yaml.Node, into *rulespec.Envoy) *Error {
 		into.Replaces = append(into.Replaces, "")
 		return text(&into.Replaces[len(into.Replaces)-1])(item)
 	}
-	return d.mapping(node, "envoy", []field{
+	return decodeMapping(node, "envoy", []field{
 		{"domain", text(&into.Domain)},
-		{"descriptor", func(list *yaml.Node) *Error { return d.sequence(list, entry) }},
-		{"replaces", func(list *yaml.Node) *Error { return d.sequence(list, replaced) }},
+		{"descriptor", func(list *yaml.Node) *Error { return decodeSequence(list, entry) }},
+		{"replaces", func(list *yaml.Node) *Error { return decodeSequence(list, replaced) }},
 	})
 }
 
-func (d *decoder) mapping(node *yaml.Node, what string, fields []field) *Error {
+func decodeMapping(node *yaml.Node, what string, fields []field) *Error {
 	var set uint32
-	return d.merge(node, what, fields, &set, 0)
+	return merge(node, what, fields, &set)
 }
 
 // merge reads those fields of a mapping that are not yet in set, a bit for each
 // field, and then the mappings that it merges in with <<.
-func (d *decoder) merge(node *yaml.Node, what string, fields []field, set *uint32, depth int) *Error {
-	if node = resolve(node); node.Kind != yaml.MappingNode {
+func merge(node *yaml.Node, what string, fields []field, set *uint32) *Error {
+	node = yamltree.Resolve(node)
+	if node.Kind != yaml.MappingNode {
 		return mistake("", "%s must be a mapping of fields, such as `%s: …`", what, fields[0].name).at(node)
-	}
-	if d.budget -= 1 + len(node.Content)/2; d.budget < 0 || depth > maxMergeDepth {
-		return tooManyFields(node)
 	}
 	var here uint32
 	var merged []*yaml.Node
 	for pair := range slices.Chunk(node.Content, 2) {
-		name, value := fieldName(pair[0]), resolve(pair[1])
+		name, value := fieldName(pair[0]), yamltree.Resolve(pair[1])
 		if name == "<<" {
-			if merged = append(merged, value); value.Kind == yaml.SequenceNode {
-				merged = append(merged[:len(merged)-1], value.Content...)
+			if value.Kind == yaml.SequenceNode {
+				merged = append(merged, value.Content...)
+			} else {
+				merged = append(merged, value)
 			}
 			continue
 		}
@@ -145,7 +138,7 @@ func (d *decoder) merge(node *yaml.Node, what string, fields []field, set *uint3
 		case i < 0:
 			return unknownField(pair[0], what, fields)
 		case here&(1<<i) != 0:
-			return mistake(name, "is given twice").at(pair[0])
+			return mistake(name, "is given twice; if one of them belongs elsewhere, check its indentation and its `- `").at(pair[0])
 		case *set&(1<<i) == 0:
 			if err := fields[i].read(value); err != nil {
 				return err.inField(name)
@@ -155,30 +148,23 @@ func (d *decoder) merge(node *yaml.Node, what string, fields []field, set *uint3
 	}
 	*set |= here
 	for _, other := range merged {
-		if err := d.merge(other, what, fields, set, depth+1); err != nil {
+		if err := merge(other, what, fields, set); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d *decoder) sequence(node *yaml.Node, read func(*yaml.Node) *Error) *Error {
-	if node.Kind != yaml.SequenceNode && !isNull(node) {
+func decodeSequence(node *yaml.Node, read func(*yaml.Node) *Error) *Error {
+	if node.Kind != yaml.SequenceNode && !yamltree.IsNull(node) {
 		return mistake("", "must be a list").at(node)
 	}
-	if d.budget -= len(node.Content); d.budget < 0 {
-		return tooManyFields(node)
-	}
 	for _, item := range node.Content {
-		if err := read(resolve(item)); err != nil {
+		if err := read(yamltree.Resolve(item)); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func tooManyFields(node *yaml.Node) *Error {
-	return mistake("", "the file, with its aliases expanded, has more than %d fields or nests too deeply", maxFields).at(node)
 }
 
 func unknownField(key *yaml.Node, what string, fields []field) *Error {
@@ -186,7 +172,11 @@ func unknownField(key *yaml.Node, what string, fields []field) *Error {
 	for i, f := range fields {
 		names[i] = f.name
 	}
-	return mistake("", "unknown field %s; %s takes %s", quote(key.Value), what, strings.Join(names, ", ")).at(key)
+	err := mistake("", "unknown field %s; %s takes %s", quote(key.Value), what, strings.Join(names, ", "))
+	if rulespec.IsField(fieldName(key)) {
+		err.Cause += " (this field belongs elsewhere: check the indentation)"
+	}
+	return err.at(key)
 }
 
 // inField names the field at fault, unless one further in is already named.
@@ -202,7 +192,7 @@ func text[T ~string](into *T) func(*yaml.Node) *Error {
 		switch {
 		case node.Kind != yaml.ScalarNode:
 			return mistake("", "must be a single value, not a list or a mapping").at(node)
-		case isNull(node):
+		case yamltree.IsNull(node):
 			return mistake("", "has no value").at(node)
 		}
 		*into = T(node.Value)
@@ -235,13 +225,4 @@ func instant(into *time.Time) func(*yaml.Node) *Error {
 	}
 }
 
-func fieldName(key *yaml.Node) string { return strings.ToLower(resolve(key).Value) }
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
+func fieldName(key *yaml.Node) string { return strings.ToLower(yamltree.Resolve(key).Value) }

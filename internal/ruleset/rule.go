@@ -35,6 +35,9 @@ func Spec(rule *rules.Rule) rulespec.Rule {
 	return spec
 }
 
+// Size is roughly how many bytes the rule takes in a file.
+func Size(rule *rules.Rule) int { return access.Body(rule).Size() }
+
 // OverrideCount returns the number of overrides, exact and pattern.
 func OverrideCount(rule *rules.Rule) int { return overridesOf(rule).Count() }
 

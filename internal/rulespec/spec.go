@@ -4,6 +4,7 @@ package rulespec
 
 import (
 	"encoding/json"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -109,4 +110,18 @@ func (c Count) MarshalYAML() (any, error) {
 // Parse returns the number.
 func (c Count) Parse() (int64, error) {
 	return strconv.ParseInt(strings.ReplaceAll(strings.TrimSpace(string(c)), "_", ""), 10, 64)
+}
+
+// IsField reports whether some part of a rule has a field of this name.
+func IsField(name string) bool {
+	parts := []reflect.Type{reflect.TypeFor[Rule](), reflect.TypeFor[Override](), reflect.TypeFor[Envoy](), reflect.TypeFor[Entry]()}
+	for _, part := range parts {
+		for _, field := range reflect.VisibleFields(part) {
+			tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if tag == name && !field.Anonymous {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -1,15 +1,14 @@
 package envoyconfig
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/ration-limiter/ration/internal/yamltree"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -70,16 +69,14 @@ func (p place) errorf(format string, args ...any) error {
 func (im *importer) read(file File) (config, error) {
 	var c config
 	whole := place{file: file.Name}
-	if len(file.Data) > rules.MaxBytes {
-		return c, whole.errorf("the file is larger than %d MiB", rules.MaxBytes>>20)
+	root, refusal := yamltree.Read(file.Data, rules.MaxBytes)
+	if refusal != nil {
+		return c, whole.errorf("%w", refusal)
 	}
-	documents := yaml.NewDecoder(bytes.NewReader(file.Data))
-	if err := documents.Decode(&c); err != nil && !errors.Is(err, io.EOF) {
-		return c, whole.errorf("%w", err)
-	}
-	var more any
-	if err := documents.Decode(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {
-		return c, whole.errorf("there is more than one YAML document: give each its own file")
+	if root != nil {
+		if err := decode(root, &c); err != nil {
+			return c, whole.errorf("%w", err)
+		}
 	}
 	if err := im.leaveOut(whole, c.Others); err != nil {
 		return c, err
@@ -88,6 +85,43 @@ func (im *importer) read(file File) (config, error) {
 		return c, whole.errorf("the domain is missing or empty")
 	}
 	return c, nil
+}
+
+// decode returns only the first mistake.
+func decode(root *yaml.Node, into *config) error {
+	if err := checkFields(root); err != nil {
+		return err
+	}
+	err := root.Decode(into)
+	if all, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return errors.New(all.Errors[0])
+	}
+	return err
+}
+
+// checkFields goes before the library, which compares every two fields of a
+// mapping and keeps an error for each pair that is alike.
+func checkFields(node *yaml.Node) error {
+	const mostFields = 200
+	if node.Kind == yaml.MappingNode {
+		seen := make(map[string]bool)
+		for pair := range slices.Chunk(node.Content, 2) {
+			name := pair[0]
+			switch {
+			case seen[name.Value]:
+				return fmt.Errorf("line %d: field %.80q is given twice", name.Line, name.Value)
+			case len(seen) == mostFields:
+				return fmt.Errorf("line %d: a mapping has more than %d fields", name.Line, mostFields)
+			}
+			seen[name.Value] = true
+		}
+	}
+	for _, child := range node.Content {
+		if err := checkFields(child); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // leaveOut notes the fields that Ration has no use for, and refuses unknown ones.

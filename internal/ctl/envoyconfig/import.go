@@ -35,6 +35,9 @@ type importer struct {
 	noteIndex map[string]int
 	names     map[string]int // how often each rule name has been wanted
 	domains   map[string]*domain
+	// size is roughly the bytes of specs. Each repeats the path that leads to
+	// it, so they can be far larger than the files.
+	size int
 }
 
 // domain is what the files of one domain have in common.
@@ -72,7 +75,9 @@ func Import(files ...File) (*rules.Set, []Note, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(im.domains)) {
-		im.resolveReplaces(im.domains[name])
+		if err := im.resolveReplaces(im.domains[name]); err != nil {
+			return nil, nil, err
+		}
 	}
 	set, err := ruleset.New(im.specs...)
 	if err != nil {
@@ -233,11 +238,20 @@ func (im *importer) addRule(at place, d *domain, path []rulespec.Entry, spec rul
 		return spec, at.errorf("there are more than %d limits", rules.MaxRules)
 	}
 	spec.Name, spec.Envoy = im.nameOf(d, path), &rulespec.Envoy{Domain: d.name, Descriptor: path}
-	if _, err := ruleset.Compile(spec); err != nil {
+	rule, err := ruleset.Compile(spec)
+	if err != nil {
 		return spec, at.errorf("%w", err)
 	}
 	im.specs = append(im.specs, spec)
-	return spec, nil
+	return spec, im.grow(at, ruleset.Size(rule))
+}
+
+func (im *importer) grow(at place, bytes int) error {
+	im.size += bytes
+	if im.size > rules.MaxBytes {
+		return at.errorf("the rules would take more than %d MiB", rules.MaxBytes>>20)
+	}
+	return nil
 }
 
 // nameOf names a rule as envoyproxy/ratelimit names a limit's statistics, with
@@ -246,7 +260,11 @@ func (im *importer) nameOf(d *domain, path []rulespec.Entry) string {
 	const roomForSuffix = 8
 	name := d.name
 	for _, entry := range path {
-		if name += "." + entry.Key; entry.Value != "" {
+		if len(name) > rules.MaxNameBytes {
+			break
+		}
+		name += "." + entry.Key
+		if entry.Value != "" {
 			name += "_" + entry.Value
 		}
 	}
@@ -257,13 +275,14 @@ func (im *importer) nameOf(d *domain, path []rulespec.Entry) string {
 		}
 		return r
 	}, name)
-	if im.names[name]++; im.names[name] > 1 {
+	im.names[name]++
+	if im.names[name] > 1 {
 		return name + "~" + strconv.Itoa(im.names[name])
 	}
 	return name
 }
 
-func (im *importer) resolveReplaces(d *domain) {
+func (im *importer) resolveReplaces(d *domain) error {
 	for _, r := range d.replacers {
 		for _, name := range r.limits {
 			if len(d.named[name]) == 0 {
@@ -271,9 +290,15 @@ func (im *importer) resolveReplaces(d *domain) {
 			}
 			// One more than the most is enough to be refused.
 			room := rules.MaxReplaces + 1 - len(r.envoy.Replaces)
-			r.envoy.Replaces = append(r.envoy.Replaces, d.named[name][:min(room, len(d.named[name]))]...)
+			for _, rule := range d.named[name][:min(room, len(d.named[name]))] {
+				r.envoy.Replaces = append(r.envoy.Replaces, rule)
+				if err := im.grow(r.at, len(rule)); err != nil {
+					return err
+				}
+			}
 		}
 	}
+	return nil
 }
 
 func (im *importer) note(at place, format string, args ...any) {

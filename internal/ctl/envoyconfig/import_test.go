@@ -1,6 +1,7 @@
 package envoyconfig_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -82,6 +83,26 @@ func TestImportNamesWhatDiffers(t *testing.T) {
 	require.Len(t, notes, len(starts))
 	for i, start := range starts {
 		assert.Contains(t, notes[i].String(), start)
+	}
+}
+
+func TestImportRefusesFilesThatWouldTakeFarMoreThanTheirSize(t *testing.T) {
+	var leaves, replacers strings.Builder
+	for i := range 2000 {
+		fmt.Fprintf(&leaves, "{key: leaf%d},", i)
+		fmt.Fprintf(&replacers, "{key: a%d%s, rate_limit: {unlimited: true, name: a}},", i, strings.Repeat("a", 200))
+		fmt.Fprintf(&replacers, "{key: b%d, rate_limit: {unlimited: true, replaces: [{name: a}]}},", i)
+	}
+	long := strings.Repeat("k", rules.MaxKeyBytes)
+	longPath := strings.Repeat("{key: "+long+", descriptors: [", 30) + leaves.String() + strings.Repeat("]}", 30)
+	for descriptors, want := range map[string]string{
+		longPath:           "more than 32 MiB",
+		replacers.String(): "more than 32 MiB",
+		"{" + strings.Repeat("a: b, ", 2000) + "}": `f: line 2: field "a" is given twice`,
+		strings.Repeat("?,", 100_000):              "too many lines and items",
+	} {
+		_, _, err := envoyconfig.Import(envoyconfig.File{Name: "f", Data: []byte("domain: d\ndescriptors: [" + descriptors + "]")})
+		assert.ErrorContains(t, err, want)
 	}
 }
 

@@ -37,8 +37,10 @@ type api struct {
 	Config
 	inFlight *semaphore.Weighted
 	surveys  *semaphore.Weighted
-	// bodies counts the bytes being parsed, each of which takes dozens in memory.
+	// bodies counts the bytes of the large bodies that are being read.
 	bodies *semaphore.Weighted
+	// parsing admits one rules text at a time, since each byte of it takes dozens in memory.
+	parsing *semaphore.Weighted
 }
 
 type route struct {
@@ -78,7 +80,7 @@ func (a *api) routes() []route {
 func New(config Config) http.Handler {
 	a := &api{
 		Config: config, inFlight: semaphore.NewWeighted(maxInFlight),
-		surveys: semaphore.NewWeighted(1), bodies: semaphore.NewWeighted(rules.MaxBytes),
+		surveys: semaphore.NewWeighted(1), bodies: semaphore.NewWeighted(rules.MaxBytes), parsing: semaphore.NewWeighted(1),
 	}
 	mux := http.NewServeMux()
 	for _, route := range a.routes() {

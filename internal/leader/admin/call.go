@@ -111,11 +111,15 @@ func (c *call) body(most int64) ([]byte, error) {
 	return data, nil
 }
 
-func (c *call) decode(into any, most int64) error {
-	data, err := c.body(most)
+func (c *call) decode(into any) error {
+	data, err := c.body(smallBody)
 	if err != nil {
 		return err
 	}
+	return decodeJSON(data, into)
+}
+
+func decodeJSON(data []byte, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(into); err != nil {

@@ -198,7 +198,7 @@ func (a *api) explainKey(v view, key protocol.Key) error {
 
 func (a *api) reset(v view) error {
 	var request KeyRequest
-	if err := v.decode(&request, smallBody); err != nil {
+	if err := v.decode(&request); err != nil {
 		return err
 	}
 	key := protocol.Key{Rule: request.Rule, Name: request.Key}
@@ -212,7 +212,7 @@ func (a *api) reset(v view) error {
 
 func (a *api) check(v view) error {
 	request := CheckRequest{Cost: 1}
-	if err := v.decode(&request, smallBody); err != nil {
+	if err := v.decode(&request); err != nil {
 		return err
 	}
 	_, rule, err := a.ruleOf(v.call, protocol.Key{Rule: request.Rule, Name: request.Key})

@@ -199,16 +199,8 @@ func (a *api) export(c *call) error {
 	return nil
 }
 
-func (c *call) rulesFile() (*rules.Set, error) {
-	data, err := c.body(rules.MaxBytes)
-	if err != nil {
-		return nil, err
-	}
-	return rules.Parse(data)
-}
-
 func (a *api) validate(c *call) error {
-	set, err := c.rulesFile()
+	set, err := a.readRules(c, rules.Parse)
 	if err != nil {
 		return err
 	}

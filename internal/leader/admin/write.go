@@ -2,7 +2,6 @@ package admin
 
 import (
 	"math"
-	"mime"
 	"net/http"
 	"reflect"
 	"slices"
@@ -95,34 +94,12 @@ func (a *api) mayWrite(c *call, rule *rules.Rule) error {
 	return nil
 }
 
-// rule reads a body that is one rule in JSON, or a rules file of one rule in YAML.
-func (c *call) rule(name string) (*rules.Rule, error) {
-	if media, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type")); media == "application/yaml" {
-		set, err := c.rulesFile()
-		if err != nil {
-			return nil, err
-		}
-		if set.Len() != 1 || set.Get(name) == nil {
-			return nil, fail(http.StatusBadRequest, "the file must hold rule %q and no other", name)
-		}
-		return set.Get(name), nil
-	}
-	spec := rulespec.Rule{Name: name}
-	if err := c.decode(&spec, rules.MaxBytes); err != nil {
-		return nil, err
-	}
-	if spec.Name != name {
-		return nil, fail(http.StatusBadRequest, "the body names rule %q, but the path names %q", spec.Name, name)
-	}
-	return ruleset.Compile(spec)
-}
-
 func (a *api) putRule(c *call) error {
 	name := c.r.PathValue("name")
 	if err := c.reach(name); err != nil {
 		return err
 	}
-	rule, err := c.rule(name)
+	rule, err := a.readRule(c, name)
 	if err != nil {
 		return err
 	}
@@ -155,7 +132,7 @@ func (a *api) putOverride(c *call) error {
 		return err
 	}
 	var request OverrideRequest
-	if err := c.decode(&request, smallBody); err != nil {
+	if err := c.decode(&request); err != nil {
 		return err
 	}
 	if request.For != "" {
@@ -191,7 +168,7 @@ func (a *api) apply(c *call) error {
 	if err != nil {
 		return err
 	}
-	set, err := c.rulesFile()
+	set, err := a.readRules(c, rules.Parse)
 	if err != nil {
 		return err
 	}

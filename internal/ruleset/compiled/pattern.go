@@ -14,7 +14,7 @@ type patternIndex struct {
 
 type indexedPattern struct {
 	position int
-	middles  []string // the texts between stars
+	middles  string // the texts between stars, each with the star that ends it
 	suffix   string
 }
 
@@ -24,9 +24,9 @@ func indexPatterns(patterns []string) patternIndex {
 	}
 	index := patternIndex{byPrefix: make(map[string][]indexedPattern)}
 	for position, pattern := range patterns {
-		parts := strings.Split(pattern, "*")
-		prefix, last := parts[0], len(parts)-1
-		index.byPrefix[prefix] = append(index.byPrefix[prefix], indexedPattern{position, parts[1:last], parts[last]})
+		first, last := strings.Index(pattern, "*"), strings.LastIndex(pattern, "*")
+		prefix := pattern[:first]
+		index.byPrefix[prefix] = append(index.byPrefix[prefix], indexedPattern{position, pattern[first+1 : last+1], pattern[last+1:]})
 		index.prefixLengths = append(index.prefixLengths, len(prefix))
 	}
 	slices.Sort(index.prefixLengths)
@@ -56,8 +56,10 @@ func (x *patternIndex) first(text string) (position int, found bool) {
 
 func (p *indexedPattern) matches(afterPrefix string) bool {
 	rest, ok := strings.CutSuffix(afterPrefix, p.suffix)
-	for i := 0; ok && i < len(p.middles); i++ {
-		_, rest, ok = strings.Cut(rest, p.middles[i])
+	for middles := p.middles; ok && middles != ""; {
+		var middle string
+		middle, middles, _ = strings.Cut(middles, "*")
+		_, rest, ok = strings.Cut(rest, middle)
 	}
 	return ok
 }
