@@ -1,4 +1,4 @@
-.PHONY: scenarios accuracy soak replay
+.PHONY: scenarios accuracy small-limits soak replay
 
 ONLY ?= scenarios
 FROM ?= 0
@@ -9,6 +9,9 @@ scenarios: ## Play the protocol's scenarios; REWRITE=1 renews their output
 
 accuracy: ## Print the simulator's accuracy table, beside four baselines
 	go run ./tools/sim accuracy $(ARGS)
+
+small-limits: ## Print the worst accuracy under short overloads of small limits
+	go run ./tools/sim small-limits $(ARGS)
 
 soak: ## Run the fault simulator over SEEDS seeds (100,000), beginning at FROM (0)
 	go run ./tools/sim soak --from $(FROM) --seeds $(SEEDS) $(ARGS)

@@ -126,9 +126,7 @@ func (v *server) receive(s *stream, report *protocol.Report) {
 
 // flush sends what the links have collected.
 func (v *server) flush() {
-	// Ending a stream makes it ready again, so the list may grow meanwhile.
-	for i := 0; i < len(v.ready); i++ {
-		s := v.ready[i]
+	for _, s := range v.ready {
 		if s.link.Err() != nil || !v.serving() {
 			s.end()
 		}

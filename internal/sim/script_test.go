@@ -32,6 +32,26 @@ func TestScenarios(t *testing.T) {
 	})
 }
 
+func TestScriptsFailWhateverTheirOutput(t *testing.T) {
+	const fleet = "rule api quota: 10/day\nelect\nhost a\nrun 1s\nallow a api 10\n"
+	for commands, complaint := range map[string]string{
+		"want refused":             "got admitted",
+		"want admitted locally":    "got admitted",
+		"want admitted outage":     "got admitted",
+		"want-admitted ..9":        "got 10",
+		"want-key api level 1..":   "got level 0",
+		"want-share a api cap 1..": "got level 0",
+		"want-key api depth 0":     `"depth" is not understood`,
+		"allow b api":              `no agent "b"`,
+		"run soon":                 "invalid duration",
+		"kill a\nkill leader\nelect\nhost b\nrun 7s\nallow b api 10": "10.00 over the limit",
+	} {
+		s := newScript()
+		_, err := s.play(&datadriven.TestData{Input: fleet + commands})
+		require.ErrorContains(t, errors.Join(err, s.verdict()), complaint, commands)
+	}
+}
+
 // script is one scenario as it is played.
 type script struct {
 	*world
