@@ -65,7 +65,8 @@ func (s *stream) toAgent(message downward) {
 }
 
 func (s *stream) reachServer(message *upward) {
-	if s.ended {
+	// A server may well take a hello whose connection has broken meanwhile.
+	if s.ended && !message.begins {
 		return
 	}
 	if o := s.agent.world.observer; o != nil {
