@@ -15,27 +15,25 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/access/credential"
-	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/agent/driver"
+	"github.com/ration-limiter/ration/internal/agent/verbs"
 	"github.com/ration-limiter/ration/rules"
 )
 
 // Agent is one process's part in the fleet.
 type Agent struct {
-	driver *driver.Driver
-	core   *core.Core
-	// patience is when calls stop waiting for the first rules.
-	patience atomic.Int64
-	notReady atomic.Int64
-	replies  sync.Pool
+	verbs *verbs.Agent
+	face
 }
+
+type face = verbs.Face
+
+var _ ration.Limits = (*Agent)(nil)
 
 // Connect starts an agent that talks to the given leader or to the host's
 // daemon. The address is HOST:PORT, several of those with commas between, or
@@ -77,71 +75,47 @@ func Local(rulesYAML string, options ...Option) (*Agent, error) {
 
 func configure(options []Option) (driver.Config, error) {
 	name, _ := os.Hostname() // The name is only shown to people.
-	config := driver.Config{Log: zap.NewNop(), Name: name, Security: credential.FromEnvironment()}
+	s := settings{driver.Config{Log: zap.NewNop(), Name: name, Security: credential.FromEnvironment()}}
 	for _, option := range options {
 		if option != nil {
-			option(&config)
+			option(&s)
 		}
 	}
-	if config.MaxKeys < 0 {
-		return config, fmt.Errorf("%w: the cap on keys is negative", ErrInvalid)
+	if s.config.MaxKeys < 0 {
+		return s.config, fmt.Errorf("%w: the cap on keys is negative", ErrInvalid)
 	}
-	return config, nil
+	return s.config, nil
 }
 
 func start(config driver.Config, transport driver.Transport) *Agent {
-	d := driver.Start(config, transport)
-	return &Agent{driver: d, core: d.Core}
+	running := verbs.New(driver.Start(config, transport))
+	return &Agent{verbs: running, face: running.Face()}
 }
 
 // Close returns the agent's shares and permits, reports its last usage and
 // stops its goroutines. Waiting calls and later ones fail with ErrClosed.
 func (a *Agent) Close() error {
-	a.driver.Close()
+	a.verbs.Close()
 	return nil
 }
 
 // Ready is closed once rules have arrived. It stays closed through an outage.
-func (a *Agent) Ready() <-chan struct{} { return a.driver.Ready() }
+func (a *Agent) Ready() <-chan struct{} { return a.verbs.Ready() }
 
 // Rules returns the current rules, or nil before the first have arrived.
-func (a *Agent) Rules() *rules.Set { return a.core.Rules() }
+func (a *Agent) Rules() *rules.Set { return a.verbs.Core.Rules() }
 
-// Limiter returns the limiter of a rule, which need not exist yet.
-func (a *Agent) Limiter(rule string) *Limiter { return &Limiter{agent: a, rule: rule} }
+// Limiter returns the limiter of a rule, which need not exist yet. It costs one
+// look-up in a map, which keeping the limiter saves.
+func (a *Agent) Limiter(rule string) *Limiter { return &Limiter{a.verbs.Limiter(rule)} }
 
-// table finds a rule. Before there are any, a patient call waits for them; the
-// others share one wait of AskTimeout, after which none waits.
-func (a *Agent) table(ctx context.Context, rule string, patient bool) (*core.Table, error) {
-	if a.core.Rules() == nil {
-		if err := a.awaitRules(ctx, patient); err != nil {
-			return nil, err
-		}
-	}
-	if t := a.core.Table(rule); t != nil {
-		return t, nil
-	}
-	return nil, fmt.Errorf("%w %.300q", ErrUnknownRule, rule)
-}
+// For is Limiter for [ration.Limits].
+func (a *Agent) For(rule string) ration.Limiter { return a.Limiter(rule) }
 
-func (a *Agent) awaitRules(ctx context.Context, patient bool) error {
-	var timeout <-chan time.Time
-	if !patient {
-		now := a.driver.Now()
-		a.patience.CompareAndSwap(0, int64(now+core.AskTimeout))
-		timer := time.NewTimer(time.Duration(a.patience.Load()) - now)
-		defer timer.Stop()
-		timeout = timer.C
-	}
-	select {
-	case <-a.Ready():
-		return nil
-	case <-a.driver.Stopped():
-		return ErrClosed
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-timeout:
-		a.notReady.Add(1)
-		return ErrNotReady
-	}
+// AllowAll applies several limits at once: all are charged, or none. The
+// decision names the rule that refused. It is made in memory if every key is
+// busy, and otherwise in one round trip, plus one for each quiet shadow key.
+func (a *Agent) AllowAll(ctx context.Context, checks ...Check) (decision Decision, err error) {
+	err = a.verbs.AllowAll(ctx, checks, &decision)
+	return
 }

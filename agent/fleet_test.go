@@ -13,6 +13,7 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/agent/driver"
+	"github.com/ration-limiter/ration/internal/agent/verbs"
 	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -173,10 +174,8 @@ func (f *fleet) explain(rule, key string) ledger.KeyStatus {
 func (f *fleet) join(options ...agent.Option) *node {
 	upstream := f.server.Load
 	if f.relayed {
-		var relay *server
-		f.dial(upstream, func(c *driver.Config) {
-			c.OnStart = func(d *driver.Driver) { relay = &server{d.Core.Relay(d.Hello.ID), d.Now, context.Background()} }
-		})
+		host := verbs.Behind(f.dial(upstream).Agent)
+		relay := &server{host.Core.Relay(host.Hello.ID), host.Now, context.Background()}
 		upstream = func() *server { return relay }
 	}
 	n := f.dial(upstream, options...)

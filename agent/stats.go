@@ -1,6 +1,6 @@
 package agent
 
-import "github.com/ration-limiter/ration/internal/agent/core"
+import "time"
 
 // Stats is an agent's counters. Package agent/metrics exports them to Prometheus.
 type Stats struct {
@@ -12,16 +12,38 @@ type Stats struct {
 	AskLatency Latency
 }
 
-// RuleStats counts one rule's decisions on this agent.
-type RuleStats = core.RuleStats
+// RuleStats counts one rule's decisions on this agent. They lag by up to an interval.
+type RuleStats struct {
+	Rule string
+	// Each decision is one of Admitted, Refused and Shadowed, which a shadow
+	// rule admitted but would have refused.
+	Admitted, Refused, Shadowed int64
+	// Outage of them were made under an outage policy, and Asked waited for the leader.
+	Outage, Asked int64
+	// Keys is the number of live keys, and BeyondCap the calls that found no room for theirs.
+	Keys, BeyondCap int64
+}
 
 // Latency is a histogram of the time that asks took.
-type Latency = core.Latency
+type Latency struct {
+	// Counts[i] is the asks that took more than Bounds[i-1] and at most Bounds[i].
+	// The last count, which has no bound, is of slower ones.
+	Bounds []time.Duration
+	Counts []uint64
+	Sum    time.Duration
+}
 
 // Stats returns the agent's counters.
 func (a *Agent) Stats() Stats {
-	return Stats{
-		Connected: a.core.Connected(), Outage: a.core.Lost() && a.core.Rules() != nil,
-		NotReady: a.notReady.Load(), Rules: a.core.Stats(), AskLatency: a.core.AskLatency(),
+	core := a.verbs.Core
+	stats := Stats{
+		Connected:  core.Connected(),
+		Outage:     core.Lost() && core.Rules() != nil,
+		NotReady:   a.verbs.NotReady(),
+		AskLatency: Latency(core.AskLatency()),
 	}
+	for _, rule := range core.Stats() {
+		stats.Rules = append(stats.Rules, RuleStats(rule))
+	}
+	return stats
 }

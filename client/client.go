@@ -1,5 +1,5 @@
 // Package client calls the host's daemon, for programs that want no buckets in
-// their own memory. It has the verbs, types and errors of package agent; each
+// their own memory. It has the verbs, types and errors of package ration; each
 // call costs a round trip, which concurrent calls share.
 //
 // The client connects and reconnects by itself. After the daemon is lost, calls
@@ -14,7 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/access/credential"
 	"github.com/ration-limiter/ration/internal/base/dial"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
@@ -24,11 +24,11 @@ import (
 // DefaultAddress is where a daemon listens unless told otherwise.
 const DefaultAddress = "127.0.0.1:7410"
 
-// The errors that the client adds to those of package agent.
+// The errors that the client adds to those of package ration.
 var (
 	// ErrUnavailable means that the daemon cannot be reached. It is also an
-	// [agent.ErrNotReady].
-	ErrUnavailable = fmt.Errorf("%w: the daemon cannot be reached", agent.ErrNotReady)
+	// [ration.ErrNotReady].
+	ErrUnavailable = fmt.Errorf("%w: the daemon cannot be reached", ration.ErrNotReady)
 	// ErrExpired means that the daemon no longer has the reservation. Its
 	// estimate stands.
 	ErrExpired = daemonapi.ErrExpired
@@ -47,6 +47,8 @@ type Client struct {
 	permits map[*heldPermit]struct{}
 }
 
+var _ ration.Limits = (*Client)(nil)
+
 // Connect returns a client of the daemon at "host:port" or "unix:///path". An
 // empty address means RATION_ADDRESS, or else [DefaultAddress]. Connect does not
 // wait for the daemon, and ctx does not bound the client's life.
@@ -59,7 +61,7 @@ func Connect(ctx context.Context, address string, options ...Option) (*Client, e
 		option(&config)
 	}
 	if config.timeout <= 0 {
-		return nil, fmt.Errorf("%w: the timeout must be positive, not %v", agent.ErrInvalid, config.timeout)
+		return nil, fmt.Errorf("%w: the timeout must be positive, not %v", ration.ErrInvalid, config.timeout)
 	}
 	addresses, err := dial.Addresses(address, DefaultAddress)
 	if err != nil {
@@ -73,7 +75,7 @@ func Connect(ctx context.Context, address string, options ...Option) (*Client, e
 }
 
 // Close releases the client's permits and disconnects. Calls then fail with
-// [agent.ErrClosed].
+// [ration.ErrClosed].
 func (c *Client) Close() error {
 	var releases sync.WaitGroup
 	c.mu.Lock()
@@ -89,15 +91,18 @@ func (c *Client) Close() error {
 // Limiter returns the named rule's verbs. It is cheap, and asks nothing.
 func (c *Client) Limiter(rule string) *Limiter { return &Limiter{client: c, rule: rule} }
 
+// For is Limiter for [ration.Limits].
+func (c *Client) For(rule string) ration.Limiter { return c.Limiter(rule) }
+
 // AllowAll charges every check or none, and names the rule that refused.
-func (c *Client) AllowAll(ctx context.Context, checks ...agent.Check) (agent.Decision, error) {
-	if len(checks) == 0 || len(checks) > agent.MaxChecks {
-		return agent.Decision{}, fmt.Errorf("%w: give 1 to %d checks, not %d", agent.ErrInvalid, agent.MaxChecks, len(checks))
+func (c *Client) AllowAll(ctx context.Context, checks ...ration.Check) (ration.Decision, error) {
+	if len(checks) == 0 || len(checks) > ration.MaxChecks {
+		return ration.Decision{}, fmt.Errorf("%w: give 1 to %d checks, not %d", ration.ErrInvalid, ration.MaxChecks, len(checks))
 	}
 	all := make([]*daemonv1.Check, len(checks))
 	for i, check := range checks {
 		if err := sendable(check.Rule, check.Key); err != nil {
-			return agent.Decision{}, err
+			return ration.Decision{}, err
 		}
 		all[i] = &daemonv1.Check{Rule: check.Rule, Key: check.Key, Cost: &check.Cost}
 	}
@@ -106,14 +111,14 @@ func (c *Client) AllowAll(ctx context.Context, checks ...agent.Check) (agent.Dec
 }
 
 // decide applies the outage policy where the daemon could not decide.
-func (c *Client) decide(rule string, decision *daemonv1.Decision, err error) (agent.Decision, error) {
+func (c *Client) decide(rule string, decision *daemonv1.Decision, err error) (ration.Decision, error) {
 	switch {
 	case err == nil:
 		return daemonapi.FromDecision(decision), nil
-	case c.outage == Fail || !errors.Is(err, agent.ErrNotReady):
-		return agent.Decision{}, err
+	case c.outage == Fail || !errors.Is(err, ration.ErrNotReady):
+		return ration.Decision{}, err
 	case c.outage == Allow:
-		return agent.Decision{Allowed: true, Outage: true, Rule: rule}, nil
+		return ration.Decision{Allowed: true, Outage: true, Rule: rule}, nil
 	}
-	return agent.Decision{Outage: true, Rule: rule, RetryAfter: maxReconnectWait}, nil
+	return ration.Decision{Outage: true, Rule: rule, RetryAfter: maxReconnectWait}, nil
 }

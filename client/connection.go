@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/base/dial"
 	"github.com/ration-limiter/ration/internal/base/gather"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
@@ -35,13 +35,13 @@ var (
 // request is a call, or else a single check, which travels more cheaply.
 type request struct {
 	call  *daemonv1.Call
-	check agent.Check
+	check ration.Check
 }
 
 // reply is an answer, or else a single check's decision without its rule.
 type reply struct {
 	answer   *daemonv1.Answer
-	decision agent.Decision
+	decision ration.Decision
 	lost     bool
 }
 
@@ -240,7 +240,7 @@ func (c *connection) deliver(response *daemonv1.BatchResponse) {
 	}
 	d := response.GetDecisions()
 	for i := range min(len(d.GetTags()), len(d.GetAllowed()), len(d.GetRemaining()), len(d.GetRetryAfterMs())) {
-		c.hand(d.Tags[i], reply{decision: agent.Decision{Allowed: d.Allowed[i], Remaining: d.Remaining[i], RetryAfter: daemonapi.Duration(d.RetryAfterMs[i])}})
+		c.hand(d.Tags[i], reply{decision: ration.Decision{Allowed: d.Allowed[i], Remaining: d.Remaining[i], RetryAfter: daemonapi.Duration(d.RetryAfterMs[i])}})
 	}
 	if len(c.pending) == 0 {
 		c.silence.Stop()

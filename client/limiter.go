@@ -7,13 +7,13 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 	"github.com/ration-limiter/ration/rules"
 )
 
-// Limiter is one rule. Its verbs mean what those of [agent.Limiter] mean.
+// Limiter is one rule. It is a [ration.Limiter].
 type Limiter struct {
 	client *Client
 	rule   string
@@ -34,21 +34,21 @@ func (l *Limiter) Limit(key string) (rules.Limit, error) {
 }
 
 // Allow is AllowN with a cost of 1.
-func (l *Limiter) Allow(ctx context.Context, key string) (agent.Decision, error) {
+func (l *Limiter) Allow(ctx context.Context, key string) (ration.Decision, error) {
 	return l.AllowN(ctx, key, 1)
 }
 
 // Peek looks without spending.
-func (l *Limiter) Peek(ctx context.Context, key string) (agent.Decision, error) {
+func (l *Limiter) Peek(ctx context.Context, key string) (ration.Decision, error) {
 	return l.AllowN(ctx, key, 0)
 }
 
 // AllowN spends n if it fits now.
-func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (agent.Decision, error) {
+func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (ration.Decision, error) {
 	if err := sendable(l.rule, key); err != nil {
-		return agent.Decision{}, err
+		return ration.Decision{}, err
 	}
-	got, err := l.client.link.exchange(ctx, request{check: agent.Check{Rule: l.rule, Key: key, Cost: n}})
+	got, err := l.client.link.exchange(ctx, request{check: ration.Check{Rule: l.rule, Key: key, Cost: n}})
 	if err != nil || got.answer != nil {
 		return l.client.decide(l.rule, got.answer.GetDecision(), err)
 	}
@@ -60,7 +60,7 @@ func (l *Limiter) AllowN(ctx context.Context, key string, n int64) (agent.Decisi
 func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(ctx, key, 1) }
 
 // WaitN spends n as soon as it fits. A call that cannot be served before ctx's
-// deadline, or within a day, gets an [*agent.ShedError].
+// deadline, or within a day, gets an [*ration.ShedError].
 func (l *Limiter) WaitN(ctx context.Context, key string, n int64) error {
 	asked := &daemonv1.WaitRequest{Rule: l.rule, Key: key, Cost: &n, TimeoutMs: daemonapi.MaxDuration.Milliseconds()}
 	_, err := l.wait(ctx, key, func(daemon daemonv1.DaemonServiceClient) (*daemonv1.Decision, error) {
@@ -70,7 +70,7 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int64) error {
 }
 
 // Reserve spends an estimate if it fits now. Settle it within ten minutes.
-func (l *Limiter) Reserve(ctx context.Context, key string, estimate int64) (*agent.Reservation, error) {
+func (l *Limiter) Reserve(ctx context.Context, key string, estimate int64) (*ration.Reservation, error) {
 	answer, err := l.callToTheEnd(ctx, key, &daemonv1.Call{Verb: &daemonv1.Call_Reserve{
 		Reserve: &daemonv1.ReserveRequest{Rule: l.rule, Key: key, Cost: &estimate},
 	}})
@@ -79,7 +79,7 @@ func (l *Limiter) Reserve(ctx context.Context, key string, estimate int64) (*age
 		return nil, err
 	}
 	id := answer.GetDecision().GetId()
-	return agent.NewReservation(decision, func(actual int64) error {
+	return ration.NewReservation(decision, func(actual int64) error {
 		if id == "" {
 			return nil // nothing was spent
 		}
@@ -111,7 +111,7 @@ func (l *Limiter) Pause(ctx context.Context, key string, d time.Duration) error 
 }
 
 // TryAcquire takes a permit if one is free now; see its Allowed.
-func (l *Limiter) TryAcquire(ctx context.Context, key string) (*agent.Permit, error) {
+func (l *Limiter) TryAcquire(ctx context.Context, key string) (*ration.Permit, error) {
 	answer, err := l.callToTheEnd(ctx, key, &daemonv1.Call{Verb: &daemonv1.Call_Acquire{
 		Acquire: &daemonv1.AcquireRequest{Rule: l.rule, Key: key},
 	}})
@@ -123,7 +123,7 @@ func (l *Limiter) TryAcquire(ctx context.Context, key string) (*agent.Permit, er
 }
 
 // Acquire waits for a permit. The client renews it until it is released.
-func (l *Limiter) Acquire(ctx context.Context, key string) (*agent.Permit, error) {
+func (l *Limiter) Acquire(ctx context.Context, key string) (*ration.Permit, error) {
 	asked := &daemonv1.AcquireRequest{Rule: l.rule, Key: key, TimeoutMs: daemonapi.MaxDuration.Milliseconds()}
 	granted, err := l.wait(ctx, key, func(daemon daemonv1.DaemonServiceClient) (*daemonv1.Decision, error) {
 		return daemon.Acquire(ctx, asked)
@@ -166,23 +166,23 @@ func (l *Limiter) wait(ctx context.Context, key string, verb waitingVerb) (*daem
 		decision, err = l.client.link.wait(ctx, patient, verb)
 	}
 	switch {
-	case !patient && errors.Is(err, agent.ErrNotReady):
+	case !patient && errors.Is(err, ration.ErrNotReady):
 		return &daemonv1.Decision{Allowed: true, Outage: true, Rule: l.rule}, nil
 	case err != nil || decision.GetAllowed():
 		return decision, err
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	}
-	return nil, &agent.ShedError{Rule: decision.GetRule(), RetryAfter: daemonapi.Duration(decision.GetRetryAfterMs())}
+	return nil, &ration.ShedError{Rule: decision.GetRule(), RetryAfter: daemonapi.Duration(decision.GetRetryAfterMs())}
 }
 
 // sendable keeps out of the stream what would break it for every caller.
 func sendable(rule, key string) error {
 	switch {
 	case len(key) > rules.MaxKeyBytes || len(rule) > rules.MaxKeyBytes:
-		return fmt.Errorf("%w: a key or a rule's name is longer than %d bytes", agent.ErrInvalid, rules.MaxKeyBytes)
+		return fmt.Errorf("%w: a key or a rule's name is longer than %d bytes", ration.ErrInvalid, rules.MaxKeyBytes)
 	case !utf8.ValidString(key) || !utf8.ValidString(rule):
-		return fmt.Errorf("%w: a key or a rule's name is not UTF-8", agent.ErrInvalid)
+		return fmt.Errorf("%w: a key or a rule's name is not UTF-8", ration.ErrInvalid)
 	}
 	return nil
 }

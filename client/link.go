@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/backoff"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
@@ -63,7 +63,7 @@ func (l *link) publish(next linkState) {
 
 func (l *link) run(ctx context.Context) {
 	defer close(l.stopped)
-	defer l.publish(linkState{err: agent.ErrClosed})
+	defer l.publish(linkState{err: ration.ErrClosed})
 	retries := backoff.Policy{Base: firstReconnectWait, Max: maxReconnectWait}.Start()
 	for attempt, warned := 0, false; ; attempt++ {
 		address := l.addresses[attempt%len(l.addresses)]
@@ -176,7 +176,7 @@ func (l *link) wait(ctx context.Context, patient bool, verb waitingVerb) (*daemo
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if mistake := daemonapi.FromStatus(err); mistake != nil && !errors.Is(mistake, agent.ErrNotReady) {
+		if mistake := daemonapi.FromStatus(err); mistake != nil && !errors.Is(mistake, ration.ErrNotReady) {
 			return nil, mistake
 		}
 		current.abandon(err)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
@@ -21,23 +21,23 @@ type heldPermit struct {
 	timer  *time.Timer
 }
 
-func (c *Client) hold(decision agent.Decision, granted *daemonv1.Decision) *agent.Permit {
+func (c *Client) hold(decision ration.Decision, granted *daemonv1.Decision) *ration.Permit {
 	if granted.GetId() == "" {
-		return agent.NewPermit(decision, nil)
+		return ration.NewPermit(decision, nil)
 	}
 	held := &heldPermit{client: c, id: granted.GetId(), every: daemonapi.Duration(granted.GetTtlMs()) / renewalsPerTTL}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.permits[held] = struct{}{}
 	held.timer = time.AfterFunc(held.every, held.renew)
-	return agent.NewPermit(decision, held.release)
+	return ration.NewPermit(decision, held.release)
 }
 
 func (p *heldPermit) renew() {
 	_, err := p.client.link.call(context.Background(), &daemonv1.Call{Verb: &daemonv1.Call_Renew{Renew: &daemonv1.RenewRequest{Id: p.id}}})
 	p.client.mu.Lock()
 	defer p.client.mu.Unlock()
-	if errors.Is(err, ErrExpired) || errors.Is(err, agent.ErrClosed) {
+	if errors.Is(err, ErrExpired) || errors.Is(err, ration.ErrClosed) {
 		delete(p.client.permits, p)
 	}
 	if _, held := p.client.permits[p]; held {

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/protoadapt"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/backoff"
 	"github.com/ration-limiter/ration/internal/edge"
 )
@@ -85,7 +85,7 @@ func (g *GRPC) admit(ctx context.Context, call Call) (admission, error) {
 	case err == nil:
 		wait := withJitter(admitted.RetryAfter)
 		err = g.refuse(ctx, edge.RoundUp(wait, time.Millisecond), &errdetails.RetryInfo{RetryDelay: durationpb.New(wait)})
-	case errors.Is(err, agent.ErrNotReady):
+	case errors.Is(err, ration.ErrNotReady):
 		g.unchecked.Add(1)
 		err = nil
 	default:
@@ -128,13 +128,13 @@ func (e limiterError) GRPCStatus() *status.Status {
 func statusOf(err error) error {
 	code := codes.Internal
 	switch {
-	case errors.Is(err, agent.ErrShed), errors.Is(err, agent.ErrNeverFits):
+	case errors.Is(err, ration.ErrShed), errors.Is(err, ration.ErrNeverFits):
 		code = codes.ResourceExhausted
-	case errors.Is(err, agent.ErrInvalid):
+	case errors.Is(err, ration.ErrInvalid):
 		code = codes.InvalidArgument
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		code = status.FromContextError(err).Code()
-	case errors.Is(err, agent.ErrClosed), errors.Is(err, agent.ErrNotReady):
+	case errors.Is(err, ration.ErrClosed), errors.Is(err, ration.ErrNotReady):
 		code = codes.Unavailable
 	}
 	return limiterError{error: err, code: code}

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/edge"
 )
 
@@ -22,7 +22,7 @@ type HTTP struct {
 	AlwaysSetHeaders bool
 	// OnRefusal, if set, writes a refusal in place of the plain 429. The
 	// headers are set already.
-	OnRefusal func(http.ResponseWriter, *http.Request, agent.Decision)
+	OnRefusal func(http.ResponseWriter, *http.Request, ration.Decision)
 	// OnError, if set, answers a request that met a mistake, such as an unknown
 	// rule or a key that is too long.
 	OnError func(http.ResponseWriter, *http.Request, error)
@@ -46,7 +46,7 @@ func (g *HTTP) Wrap(next http.Handler) http.Handler {
 		case err == nil:
 			g.setHeaders(w.Header(), key, admitted.Decision)
 			g.refuse(w, r, admitted.Decision)
-		case errors.Is(err, agent.ErrNotReady):
+		case errors.Is(err, ration.ErrNotReady):
 			g.unchecked.Add(1)
 			next.ServeHTTP(w, r)
 		case g.OnError != nil:
@@ -60,14 +60,14 @@ func (g *HTTP) Wrap(next http.Handler) http.Handler {
 // Unchecked counts the requests admitted because the limiter was not ready.
 func (g *HTTP) Unchecked() uint64 { return g.unchecked.Load() }
 
-func (g *HTTP) setHeaders(header http.Header, key string, decision agent.Decision) {
+func (g *HTTP) setHeaders(header http.Header, key string, decision ration.Decision) {
 	edge.SetHeaders(header, g.Limiter.Name(), decision)
 	if limit, err := g.Limiter.Limit(key); err == nil {
 		edge.SetPolicy(header, g.Limiter.Name(), limit)
 	}
 }
 
-func (g *HTTP) refuse(w http.ResponseWriter, r *http.Request, decision agent.Decision) {
+func (g *HTTP) refuse(w http.ResponseWriter, r *http.Request, decision ration.Decision) {
 	if g.OnRefusal != nil {
 		g.OnRefusal(w, r, decision)
 		return
@@ -77,9 +77,9 @@ func (g *HTTP) refuse(w http.ResponseWriter, r *http.Request, decision agent.Dec
 
 func mistakeStatus(err error) int {
 	switch {
-	case errors.Is(err, agent.ErrInvalid):
+	case errors.Is(err, ration.ErrInvalid):
 		return http.StatusBadRequest
-	case errors.Is(err, agent.ErrClosed), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, ration.ErrClosed), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusInternalServerError

@@ -16,19 +16,19 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/edge"
 	"github.com/ration-limiter/ration/rules"
 )
 
-// Limiter is one rule, from the agent library or from the daemon's client.
+// Limiter is the part of [ration.Limiter] that the middleware calls.
 type Limiter interface {
 	Name() string
 	Limit(key string) (rules.Limit, error)
-	AllowN(ctx context.Context, key string, n int64) (agent.Decision, error)
+	AllowN(ctx context.Context, key string, n int64) (ration.Decision, error)
 	WaitN(ctx context.Context, key string, n int64) error
-	TryAcquire(ctx context.Context, key string) (*agent.Permit, error)
-	Acquire(ctx context.Context, key string) (*agent.Permit, error)
+	TryAcquire(ctx context.Context, key string) (*ration.Permit, error)
+	Acquire(ctx context.Context, key string) (*ration.Permit, error)
 	Pause(ctx context.Context, key string, d time.Duration) error
 }
 
@@ -41,8 +41,8 @@ type gate struct {
 
 // admission is a decision and, under a concurrency rule, its permit.
 type admission struct {
-	agent.Decision
-	permit *agent.Permit
+	ration.Decision
+	permit *ration.Permit
 }
 
 func (a admission) release() {
@@ -58,9 +58,9 @@ func (g *gate) try(ctx context.Context, limiter Limiter, key string, cost int64)
 			return holding(limiter.TryAcquire(ctx, key))
 		}
 		decision, err := limiter.AllowN(ctx, key, cost)
-		if errors.Is(err, agent.ErrNeverFits) {
+		if errors.Is(err, ration.ErrNeverFits) {
 			// The cost is the requester's doing, and no mistake of the server's.
-			decision, err = agent.Decision{Rule: limiter.Name(), RetryAfter: edge.Never}, nil
+			decision, err = ration.Decision{Rule: limiter.Name(), RetryAfter: edge.Never}, nil
 		}
 		return admission{Decision: decision}, err
 	})
@@ -79,7 +79,7 @@ func (g *gate) wait(ctx context.Context, limiter Limiter, key string, cost int64
 func (g *gate) enter(limiter Limiter, key string, verb func(permits bool) (admission, error)) (admission, error) {
 	permits := g.permits.Load()
 	admitted, err := verb(permits)
-	if err == nil || !errors.Is(err, agent.ErrInvalid) {
+	if err == nil || !errors.Is(err, ration.ErrInvalid) {
 		return admitted, err
 	}
 	if limit, lookupErr := limiter.Limit(key); lookupErr != nil || permits == (limit.Kind == rules.Concurrency) {
@@ -89,7 +89,7 @@ func (g *gate) enter(limiter Limiter, key string, verb func(permits bool) (admis
 	return verb(!permits)
 }
 
-func holding(permit *agent.Permit, err error) (admission, error) {
+func holding(permit *ration.Permit, err error) (admission, error) {
 	if err != nil {
 		return admission{}, err
 	}

@@ -62,7 +62,7 @@ func (f *flags) Serve(ctx context.Context, log *zap.Logger) (err error) {
 		return errors.New("--max-connections, --max-waiters and --max-holds must be at least 1")
 	}
 	config := daemon.Config{
-		Relay: &daemon.Relay{}, Log: log, Linger: f.Linger, MaxWaiters: int(f.Limits.MaxWaiters), MaxHolds: int(f.Limits.MaxHolds),
+		Log: log, Linger: f.Linger, MaxWaiters: int(f.Limits.MaxWaiters), MaxHolds: int(f.Limits.MaxHolds),
 		Envoy: envoy.Options{ChargeRefused: f.EnvoyChargeRefused},
 	}
 	if config.Guard, err = access.New(f.Access, log, f.Listen, f.HTTP); err != nil {
@@ -76,16 +76,16 @@ func (f *flags) Serve(ctx context.Context, log *zap.Logger) (err error) {
 		return fmt.Errorf("--http: %w", err)
 	}
 	defer config.HTTP.Close()
-	if config.Agent, err = f.connect(ctx, log, config.Relay); err != nil {
+	if config.Agent, err = f.connect(ctx, log); err != nil {
 		return fmt.Errorf("reaching the leader: %w", err)
 	}
 	log.Info("listening", zap.Stringer("grpc", config.GRPC.Addr()), zap.Stringer("http", config.HTTP.Addr()))
 	return daemon.Serve(ctx, config)
 }
 
-func (f *flags) connect(ctx context.Context, log *zap.Logger, relay *daemon.Relay) (*agent.Agent, error) {
+func (f *flags) connect(ctx context.Context, log *zap.Logger) (*agent.Agent, error) {
 	up := f.Upstream
-	options := []agent.Option{relay.Attach(), agent.WithLogger(log), agent.WithTLSFiles(up.CAFile, up.CertFile, up.KeyFile, up.ServerName)}
+	options := []agent.Option{agent.WithLogger(log), agent.WithTLSFiles(up.CAFile, up.CertFile, up.KeyFile, up.ServerName)}
 	if up.TokenFile != "" {
 		options = append(options, agent.WithTokenFile(up.TokenFile))
 	}

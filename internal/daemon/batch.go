@@ -7,11 +7,10 @@ import (
 	"io"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
@@ -66,18 +65,12 @@ func (s *service) Batch(stream daemonv1.DaemonService_BatchServer) error {
 	}
 }
 
-// read answers one batch after another. It leaves the stream to a new goroutine
-// when a call has to wait.
+// read begins one batch after another, and sends what is decided at once.
 func (b *batchStream) read() {
-	next, err := b.receive()
-	for ; err == nil; next, err = b.receive() {
-		next.reads.Store(true)
-		if next.work(); !next.reads.Swap(false) {
-			b.flush.Send()
-			return
-		}
-		if err = b.send(); err != nil {
-			break
+	var err error
+	for err == nil {
+		if err = b.beginBatch(); err == nil {
+			err = b.send()
 		}
 	}
 	if errors.Is(err, io.EOF) {
@@ -87,22 +80,50 @@ func (b *batchStream) read() {
 	b.ended <- err
 }
 
-func (b *batchStream) receive() (*batch, error) {
-	ctx := b.stream.Context()
+func (b *batchStream) beginBatch() error {
 	request, err := b.stream.Recv()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	size, err := sizeOf(request)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// A stream can outlive its token.
-	caller, err := b.service.guard.Authenticate(ctx, access.Use)
+	caller, err := b.service.guard.Authenticate(b.stream.Context(), access.Use)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return &batch{Context: access.With(ctx, caller), stream: b, request: request, size: size}, b.unanswered.Acquire(ctx, size)
+	ctx := access.With(b.stream.Context(), caller)
+	if err := b.unanswered.Acquire(ctx, size); err != nil {
+		return err
+	}
+	// Before the first rules even beginning a call may block.
+	ready := b.service.agent.Core.Rules() != nil
+	for _, call := range request.GetCalls() {
+		if ready {
+			b.call(ctx, call)
+		} else {
+			b.later(func() { b.call(ctx, call) })
+		}
+	}
+	checks := request.GetChecks()
+	for row := range checks.GetTags() {
+		if ready {
+			b.check(ctx, checks, row)
+		} else {
+			b.later(func() { b.check(ctx, checks, row) })
+		}
+	}
+	return nil
+}
+
+// later does what may block on a goroutine of its own, so that it holds up no other call.
+func (b *batchStream) later(answer func()) {
+	go func() {
+		answer()
+		b.flush.Send()
+	}()
 }
 
 func sizeOf(request *daemonv1.BatchRequest) (int64, error) {
@@ -118,13 +139,16 @@ func sizeOf(request *daemonv1.BatchRequest) (int64, error) {
 	return int64(count), nil
 }
 
-func (b *batchStream) addAnswer(answer *daemonv1.Answer) {
+func (b *batchStream) addAnswer(answer *daemonv1.Answer, err error) {
+	if err != nil {
+		answer.Failure = daemonapi.Failure(err)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.answers = append(b.answers, answer)
 }
 
-func (b *batchStream) addDecision(tag uint64, decision agent.Decision) {
+func (b *batchStream) addDecision(tag uint64, decision ration.Decision) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	d := b.decisions
@@ -154,75 +178,66 @@ func (b *batchStream) send() error {
 	return b.stream.Send(&daemonv1.BatchResponse{Decisions: decisions})
 }
 
-// batch is one message's calls, and also their context. Calls that are decided
-// in memory run one after another on one goroutine. A call that has to ask the
-// leader gives itself away by asking its context for Done, and the calls behind
-// it then move to a new goroutine, so that their asks travel together.
-type batch struct {
-	context.Context
-	stream  *batchStream
-	request *daemonv1.BatchRequest
-	size    int64
-	taken   atomic.Int64
-	// reads is set while the batch is worked on by the goroutine that reads the stream.
-	reads atomic.Bool
-}
-
-func (b *batch) Done() <-chan struct{} {
-	if b.reads.Swap(false) {
-		go b.stream.read()
-	}
-	if b.taken.Load() < b.size {
-		go func() {
-			b.work()
-			b.stream.flush.Send()
-		}()
-	} else {
-		b.stream.flush.Send()
-	}
-	return b.Context.Done()
-}
-
-func (b *batch) work() {
-	calls := b.request.GetCalls()
-	for i := b.taken.Add(1) - 1; i < b.size; i = b.taken.Add(1) - 1 {
-		if row := int(i) - len(calls); row >= 0 {
-			b.check(b.request.GetChecks(), row)
-		} else {
-			b.stream.addAnswer(b.stream.service.answer(b, calls[i]))
-		}
-	}
-}
-
-func (b *batch) check(checks *daemonv1.Checks, row int) {
+// check answers one row of the columns of checks.
+func (b *batchStream) check(ctx context.Context, checks *daemonv1.Checks, row int) {
 	tag := checks.GetTags()[row]
 	names, costs := checks.GetRules(), checks.GetCosts()
-	check := agent.Check{Rule: names[min(row, len(names)-1)], Key: checks.GetKeys()[row], Cost: costs[min(row, len(costs)-1)]}
-	decision, err := b.stream.service.allow(b, check)
+	check := ration.Check{Rule: names[min(row, len(names)-1)], Key: checks.GetKeys()[row], Cost: costs[min(row, len(costs)-1)]}
+	call := b.service.beginAllow(ctx, check)
+	pending := call.pending
+	if pending == nil {
+		b.answerCheck(tag, call.decision, call.err)
+		return
+	}
+	b.later(func() {
+		decision, err := pending.Await(ctx)
+		b.answerCheck(tag, decision, err)
+	})
+}
+
+// answerCheck uses the columns of decisions unless there is more to say than they hold.
+func (b *batchStream) answerCheck(tag uint64, decision ration.Decision, err error) {
 	switch {
 	case err != nil:
-		b.stream.addAnswer(&daemonv1.Answer{Tag: tag, Failure: daemonapi.Failure(err)})
+		b.addAnswer(&daemonv1.Answer{Tag: tag}, err)
 	case decision.Outage || decision.Shadowed:
-		b.stream.addAnswer(&daemonv1.Answer{Tag: tag, Decision: daemonapi.Decision(decision)})
+		b.addAnswer(&daemonv1.Answer{Tag: tag, Decision: daemonapi.Decision(decision)}, nil)
 	default:
-		b.stream.addDecision(tag, decision)
+		b.addDecision(tag, decision)
 	}
 }
 
-func (s *service) answer(ctx context.Context, call *daemonv1.Call) *daemonv1.Answer {
-	answer := &daemonv1.Answer{Tag: call.GetTag()}
-	var err error
+// decide answers a call for a decision, now or when it is no longer pending.
+func (b *batchStream) decide(ctx context.Context, tag uint64, call begun) {
+	if call.pending == nil {
+		b.finish(ctx, tag, call)
+	} else {
+		b.later(func() { b.finish(ctx, tag, call) })
+	}
+}
+
+func (b *batchStream) finish(ctx context.Context, tag uint64, call begun) {
+	decision, err := call.finish(ctx)
+	b.addAnswer(&daemonv1.Answer{Tag: tag, Decision: decision}, err)
+}
+
+func (b *batchStream) call(ctx context.Context, call *daemonv1.Call) {
 	switch verb := call.GetVerb().(type) {
 	case *daemonv1.Call_Check:
-		answer.Decision, err = s.Check(ctx, verb.Check)
+		b.decide(ctx, call.GetTag(), b.service.beginCheck(ctx, verb.Check))
 	case *daemonv1.Call_Reserve:
-		answer.Decision, err = s.Reserve(ctx, verb.Reserve)
+		b.decide(ctx, call.GetTag(), b.service.beginReserve(ctx, verb.Reserve))
 	case *daemonv1.Call_Acquire:
-		if verb.Acquire.GetTimeoutMs() != 0 {
-			err = invalid("a call in a batch cannot wait; use Acquire itself")
-			break
-		}
-		answer.Decision, err = s.Acquire(ctx, verb.Acquire)
+		b.decide(ctx, call.GetTag(), b.service.beginAcquire(ctx, verb.Acquire))
+	default:
+		b.addAnswer(b.service.answer(ctx, call))
+	}
+}
+
+// answer serves the verbs that never ask the leader.
+func (s *service) answer(ctx context.Context, call *daemonv1.Call) (answer *daemonv1.Answer, err error) {
+	answer = &daemonv1.Answer{Tag: call.GetTag()}
+	switch verb := call.GetVerb().(type) {
 	case *daemonv1.Call_Settle:
 		_, err = s.Settle(ctx, verb.Settle)
 	case *daemonv1.Call_Refund:
@@ -240,8 +255,5 @@ func (s *service) answer(ctx context.Context, call *daemonv1.Call) *daemonv1.Ans
 	default:
 		err = invalid("the call has no verb that this daemon knows")
 	}
-	if err != nil {
-		answer.Failure = daemonapi.Failure(err)
-	}
-	return answer
+	return answer, err
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/access"
+	"github.com/ration-limiter/ration/internal/agent/verbs"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	"github.com/ration-limiter/ration/internal/daemon/envoy"
 	"github.com/ration-limiter/ration/internal/protocol/wire"
@@ -49,8 +50,6 @@ const (
 // Config is what a daemon serves, and where.
 type Config struct {
 	Agent *agent.Agent
-	// Relay, if set, was attached to Agent.
-	Relay *Relay
 	Guard *access.Guard
 	Log   *zap.Logger
 	// GRPC and HTTP are closed by Serve.
@@ -67,25 +66,23 @@ type Config struct {
 func Serve(ctx context.Context, config Config) error {
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	verbs := &service{
-		agent: config.Agent, guard: config.Guard, stopping: serving,
+	calls := &service{
+		agent: verbs.Behind(config.Agent), guard: config.Guard, stopping: serving,
 		holds:      newHolds(cmp.Or(config.MaxHolds, DefaultMaxHolds)),
 		maxWaiters: int64(cmp.Or(config.MaxWaiters, DefaultMaxWaiters)),
 	}
 	rateLimits, checks, agentClosed := envoy.New(config.Agent, config.Envoy), health.NewServer(), make(chan struct{})
 
 	server := grpc.NewServer(grpcOptions(config.Guard)...)
-	daemonv1.RegisterDaemonServiceServer(server, verbs)
+	daemonv1.RegisterDaemonServiceServer(server, calls)
 	ratelimitv3.RegisterRateLimitServiceServer(server, rateLimits)
 	healthv1.RegisterHealthServer(server, checks)
 	reflection.Register(server)
-	if config.Relay != nil {
-		config.Relay.register(server, config.Guard, config.Log, agentClosed)
-	}
+	registerRelay(server, calls.agent, config.Guard, config.Log, agentClosed)
 	setHealth(checks, healthv1.HealthCheckResponse_NOT_SERVING)
 
-	mux := serve.Mux(config.Guard, newRegistry(verbs, rateLimits), func() error { return readiness(ctx, config.Agent) })
-	verbs.route(mux)
+	mux := serve.Mux(config.Guard, newRegistry(config.Agent, calls, rateLimits), func() error { return readiness(ctx, config.Agent) })
+	calls.route(mux)
 
 	var grpcErr, httpErr error
 	var grpcDoor, httpDoor sync.WaitGroup
@@ -106,7 +103,7 @@ func Serve(ctx context.Context, config Config) error {
 	stop()
 	grpcDoor.Go(server.GracefulStop)
 	httpDoor.Wait()
-	verbs.holds.close()
+	calls.holds.close()
 	closeErr := config.Agent.Close()
 	close(agentClosed)
 	// GracefulStop alone would wait for ever on a stream that stays open.

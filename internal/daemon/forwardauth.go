@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/edge"
 )
 
@@ -18,7 +18,7 @@ const tokenHeader = "Ration-Token"
 // URL, which the proxy's configuration fixes, and none from a header, which an
 // end user could send.
 type proxyCheck struct {
-	agent.Check
+	ration.Check
 	refusalStatus int
 }
 
@@ -39,27 +39,27 @@ func (s *service) forwardAuth(w http.ResponseWriter, r *http.Request) {
 		writeError(w, err)
 		return
 	}
-	decision, err := s.allow(r.Context(), check.Check)
+	decision, err := s.beginAllow(r.Context(), check.Check).await(r.Context())
 	switch {
 	case err == nil && decision.Allowed:
 		return
-	case errors.Is(err, agent.ErrNotReady):
+	case errors.Is(err, ration.ErrNotReady):
 		s.unchecked.Add(1)
 		return
 	case err == nil:
 		edge.SetHeaders(w.Header(), check.Rule, decision)
-	case !errors.Is(err, agent.ErrNeverFits):
+	case !errors.Is(err, ration.ErrNeverFits):
 		writeError(w, err)
 		return
 	}
-	if limit, err := s.limiters.get(s.agent, check.Rule).Limit(check.Key); err == nil {
+	if limit, err := s.agent.Limiter(check.Rule).Limit(check.Key); err == nil {
 		edge.SetPolicy(w.Header(), check.Rule, limit)
 	}
 	http.Error(w, http.StatusText(http.StatusTooManyRequests), check.refusalStatus)
 }
 
 func parseProxyCheck(r *http.Request) (proxyCheck, error) {
-	check := proxyCheck{Check: agent.Check{Cost: 1}, refusalStatus: http.StatusTooManyRequests}
+	check := proxyCheck{Check: ration.Check{Cost: 1}, refusalStatus: http.StatusTooManyRequests}
 	// A page in a browser can send a GET here, but not with this header.
 	forwardedFor := r.Header["X-Forwarded-For"]
 	if len(forwardedFor) == 0 {

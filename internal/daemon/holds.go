@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 )
@@ -21,8 +21,8 @@ var errNoHold = fmt.Errorf("%w: it has expired, or came from another daemon", da
 // hold is a reservation or a permit that a remote caller holds.
 type hold struct {
 	rule        string
-	permit      *agent.Permit
-	reservation *agent.Reservation
+	permit      *ration.Permit
+	reservation *ration.Reservation
 
 	ttl     time.Duration
 	expires time.Time
@@ -95,7 +95,7 @@ func (h *holds) release(caller access.Identity, id string) error {
 		return nil
 	}
 	if held.permit == nil {
-		return fmt.Errorf("%w: this id is a reservation's; settle it", agent.ErrInvalid)
+		return fmt.Errorf("%w: this id is a reservation's; settle it", ration.ErrInvalid)
 	}
 	h.end(id, held)
 	return nil
@@ -106,7 +106,7 @@ func (h *holds) settle(caller access.Identity, id string, cost int64) error {
 	defer h.mu.Unlock()
 	if before, repeated := h.settled[id]; repeated && caller.Sees(before.rule) {
 		if before.cost != cost {
-			return fmt.Errorf("%w, at a cost of %d", agent.ErrSettled, before.cost)
+			return fmt.Errorf("%w, at a cost of %d", ration.ErrSettled, before.cost)
 		}
 		return nil
 	}
@@ -115,7 +115,7 @@ func (h *holds) settle(caller access.Identity, id string, cost int64) error {
 		return errNoHold
 	}
 	if held.reservation == nil {
-		return fmt.Errorf("%w: this id is a permit's; release it", agent.ErrInvalid)
+		return fmt.Errorf("%w: this id is a permit's; release it", ration.ErrInvalid)
 	}
 	if err := held.reservation.Settle(cost); err != nil {
 		return err

@@ -4,8 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/access"
+	"github.com/ration-limiter/ration/internal/agent/verbs"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
@@ -18,17 +19,28 @@ const (
 )
 
 func (s *service) Reserve(ctx context.Context, request *daemonv1.ReserveRequest) (*daemonv1.Decision, error) {
+	return s.beginReserve(ctx, request).finish(ctx)
+}
+
+func (s *service) beginReserve(ctx context.Context, request *daemonv1.ReserveRequest) begun {
 	limiter, held, err := s.prepareHold(ctx, request.GetRule(), request.GetTtlMs(), defaultReservationTTL)
 	if err != nil {
-		return nil, err
+		return begun{err: err}
 	}
-	if held.reservation, err = limiter.Reserve(ctx, request.GetKey(), costOrOne(request.Cost)); err != nil {
-		return nil, daemonapi.WithStatus(err)
+	check := ration.Check{Rule: request.GetRule(), Key: request.GetKey(), Cost: costOrOne(request.Cost)}
+	call := s.beginAllow(ctx, check)
+	call.grant = func(_ context.Context, decision ration.Decision) (*daemonv1.Decision, error) {
+		held.reservation = &ration.Reservation{Decision: decision}
+		limiter.Reserved(check.Key, check.Cost, held.reservation)
+		return s.keep(held, decision), nil
 	}
-	return s.keep(held, held.reservation.Decision)
+	return call
 }
 
 func (s *service) Acquire(ctx context.Context, request *daemonv1.AcquireRequest) (*daemonv1.Decision, error) {
+	if request.GetTimeoutMs() == 0 {
+		return s.beginAcquire(ctx, request).finish(ctx)
+	}
 	limiter, held, err := s.prepareHold(ctx, request.GetRule(), request.GetTtlMs(), defaultPermitTTL)
 	if err != nil {
 		return nil, err
@@ -37,33 +49,39 @@ func (s *service) Acquire(ctx context.Context, request *daemonv1.AcquireRequest)
 	if err != nil {
 		return nil, err
 	}
-	take := func(permit *agent.Permit, err error) (agent.Decision, error) {
-		if err != nil {
-			return agent.Decision{}, err
-		}
-		held.permit = permit
-		return permit.Decision, nil
+	held.permit = &ration.Permit{}
+	decision, err := s.queue(ctx, timeout, func(queued context.Context) (ration.Decision, error) {
+		_, err := limiter.Acquire(queued, request.GetKey(), held.permit)
+		return held.permit.Decision, err
+	})
+	if err != nil || !decision.Allowed {
+		return decided(held.rule, decision, err)
 	}
-	var decision agent.Decision
-	if timeout == 0 {
-		decision, err = take(limiter.TryAcquire(ctx, request.GetKey()))
-	} else {
-		decision, err = s.queue(ctx, timeout, func(queued context.Context) (agent.Decision, error) {
-			return take(limiter.Acquire(queued, request.GetKey()))
-		})
-	}
-	if err == nil && decision.Allowed && ctx.Err() != nil {
-		// The caller has gone, and would never learn the id.
-		held.permit.Release()
-		err = ctx.Err()
-	}
-	if err != nil {
-		return nil, daemonapi.WithStatus(err)
-	}
-	return s.keep(held, decision)
+	return s.keepPermit(ctx, held)
 }
 
-func (s *service) prepareHold(ctx context.Context, rule string, ttlMillis int64, defaultTTL time.Duration) (*agent.Limiter, *hold, error) {
+func (s *service) beginAcquire(ctx context.Context, request *daemonv1.AcquireRequest) (call begun) {
+	if request.GetTimeoutMs() != 0 {
+		return begun{err: invalid("a call in a batch cannot wait; use Acquire itself")}
+	}
+	limiter, held, err := s.prepareHold(ctx, request.GetRule(), request.GetTtlMs(), defaultPermitTTL)
+	if err == nil {
+		err = s.agent.AwaitRules(ctx)
+	}
+	if err != nil {
+		return begun{err: err}
+	}
+	call.rule = held.rule
+	call.pending, call.err = limiter.BeginAcquire(request.GetKey(), &call.decision)
+	call.grant = func(ctx context.Context, decision ration.Decision) (*daemonv1.Decision, error) {
+		held.permit = &ration.Permit{Decision: decision}
+		limiter.Acquired(request.GetKey(), held.permit)
+		return s.keepPermit(ctx, held)
+	}
+	return call
+}
+
+func (s *service) prepareHold(ctx context.Context, rule string, ttlMillis int64, defaultTTL time.Duration) (*verbs.Limiter, *hold, error) {
 	limiter, err := s.limiter(ctx, rule)
 	if err != nil {
 		return nil, nil, err
@@ -75,13 +93,21 @@ func (s *service) prepareHold(ctx context.Context, rule string, ttlMillis int64,
 	return limiter, &hold{rule: rule, ttl: ttl}, daemonapi.WithStatus(s.holds.checkRoom(rule))
 }
 
-func (s *service) keep(held *hold, decision agent.Decision) (*daemonv1.Decision, error) {
-	answer, err := decided(held.rule, decision, nil)
-	if decision.Allowed {
-		answer.TtlMs = held.ttl.Milliseconds()
-		answer.Id = s.holds.add(held)
+func (s *service) keepPermit(ctx context.Context, held *hold) (*daemonv1.Decision, error) {
+	if err := ctx.Err(); err != nil {
+		// The caller has gone, and would never learn the id.
+		held.permit.Release()
+		return nil, daemonapi.WithStatus(err)
 	}
-	return answer, err
+	return s.keep(held, held.permit.Decision), nil
+}
+
+// keep gives an admitted call the id of its hold.
+func (s *service) keep(held *hold, decision ration.Decision) *daemonv1.Decision {
+	answer := daemonapi.Decision(decision)
+	answer.TtlMs = held.ttl.Milliseconds()
+	answer.Id = s.holds.add(held)
+	return answer
 }
 
 func (s *service) Settle(ctx context.Context, request *daemonv1.SettleRequest) (*daemonv1.Done, error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 
@@ -32,7 +32,7 @@ func readJSON[Request any](w http.ResponseWriter, r *http.Request, request *Requ
 	defer buffers.Put(buffer)
 	buffer.Reset()
 	if _, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
-		return fmt.Errorf("%w: reading the body: %w", agent.ErrInvalid, err)
+		return fmt.Errorf("%w: reading the body: %w", ration.ErrInvalid, err)
 	}
 	if err := json.Unmarshal(bytes.TrimPrefix(buffer.Bytes(), byteOrderMark), request, strictJSON); err != nil {
 		return invalid(explainJSON(err))

@@ -8,7 +8,7 @@ import (
 	"github.com/ration-limiter/ration/internal/serve"
 )
 
-func newRegistry(verbs *service, rateLimits *envoy.Service) *prometheus.Registry {
+func newRegistry(source metrics.Source, calls *service, rateLimits *envoy.Service) *prometheus.Registry {
 	gauge := func(name, help string, value func() float64) prometheus.Collector {
 		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
 	}
@@ -17,14 +17,14 @@ func newRegistry(verbs *service, rateLimits *envoy.Service) *prometheus.Registry
 	}
 	registry := serve.NewRegistry()
 	registry.MustRegister(
-		metrics.NewCollector(verbs.agent),
+		metrics.NewCollector(source),
 		gauge("ration_daemon_waiters", "Remote calls that are waiting for tokens or a permit.",
-			func() float64 { return float64(verbs.waiters.Load()) }),
+			func() float64 { return float64(calls.waiters.Load()) }),
 		gauge("ration_daemon_holds", "Reservations and permits that remote callers hold.",
-			func() float64 { live, _ := verbs.holds.counts(); return float64(live) }),
+			func() float64 { live, _ := calls.holds.counts(); return float64(live) }),
 		counter("ration_daemon_holds_expired_total", "Reservations and permits that their holders abandoned.",
-			func() uint64 { _, expired := verbs.holds.counts(); return expired }),
-		counter("ration_daemon_forward_auth_unchecked_total", "Proxied requests admitted because no rules had arrived.", verbs.unchecked.Load),
+			func() uint64 { _, expired := calls.holds.counts(); return expired }),
+		counter("ration_daemon_forward_auth_unchecked_total", "Proxied requests admitted because no rules had arrived.", calls.unchecked.Load),
 		counter("ration_daemon_envoy_late_total", "Envoy requests decided by on_outage because their deadline came first.", rateLimits.Late),
 	)
 	return registry

@@ -18,8 +18,7 @@ import (
 // startHost runs a daemon of the leader at address, as cmd/agent does.
 func startHost(t *testing.T, address string) door {
 	t.Helper()
-	relay := &daemon.Relay{}
-	return start(t, daemon.Config{Agent: agenttest.Connect(t, address, relay.Attach()), Relay: relay})
+	return start(t, daemon.Config{Agent: agenttest.Connect(t, address)})
 }
 
 func spend(t *testing.T, limiter *agent.Limiter, cost int64) {

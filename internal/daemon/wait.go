@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
@@ -14,7 +14,7 @@ import (
 // defaultTimeout is below the idle timeouts of common HTTP clients and proxies.
 const defaultTimeout = 30 * time.Second
 
-var errStopping = fmt.Errorf("%w: the daemon is stopping", agent.ErrNotReady)
+var errStopping = fmt.Errorf("%w: the daemon is stopping", ration.ErrNotReady)
 
 func (s *service) Wait(ctx context.Context, request *daemonv1.WaitRequest) (*daemonv1.Decision, error) {
 	limiter, err := s.limiter(ctx, request.GetRule())
@@ -29,41 +29,41 @@ func (s *service) Wait(ctx context.Context, request *daemonv1.WaitRequest) (*dae
 	if err != nil {
 		return nil, err
 	}
-	decision, err := s.queue(ctx, timeout, func(queued context.Context) (agent.Decision, error) {
-		if err := limiter.WaitN(queued, request.GetKey(), costOrOne(request.Cost)); err != nil {
-			return agent.Decision{}, err
+	decision, err := s.queue(ctx, timeout, func(queued context.Context) (ration.Decision, error) {
+		if err := limiter.Wait(queued, request.GetKey(), costOrOne(request.Cost)); err != nil {
+			return ration.Decision{}, err
 		}
 		// The cost is spent, so a look that fails only leaves remaining at 0.
 		level, _ := limiter.Peek(queued, request.GetKey())
-		return agent.Decision{Allowed: true, Remaining: level.Remaining, Outage: level.Outage}, nil
+		return ration.Decision{Allowed: true, Remaining: level.Remaining, Outage: level.Outage}, nil
 	})
 	return decided(request.GetRule(), decision, err)
 }
 
 // queue runs a verb that waits. To a remote caller, being shed or running out
 // of time is a refusal, not an error.
-func (s *service) queue(ctx context.Context, timeout time.Duration, verb func(context.Context) (agent.Decision, error)) (agent.Decision, error) {
+func (s *service) queue(ctx context.Context, timeout time.Duration, verb func(context.Context) (ration.Decision, error)) (ration.Decision, error) {
 	defer s.waiters.Add(-1)
 	if s.waiters.Add(1) > s.maxWaiters {
-		return agent.Decision{}, fmt.Errorf("%w: %d calls are waiting already", daemonapi.ErrOverloaded, s.maxWaiters)
+		return ration.Decision{}, fmt.Errorf("%w: %d calls are waiting already", daemonapi.ErrOverloaded, s.maxWaiters)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(s.stopping, cancel)()
 
 	decision, err := verb(ctx)
-	if shed, ok := errors.AsType[*agent.ShedError](err); ok {
-		return agent.Decision{Rule: shed.Rule, RetryAfter: shed.RetryAfter}, nil
+	if shed, ok := errors.AsType[*ration.ShedError](err); ok {
+		return ration.Decision{Rule: shed.Rule, RetryAfter: shed.RetryAfter}, nil
 	}
 	switch {
 	case err == nil:
 		return decision, nil
 	case s.stopping.Err() != nil:
 		return decision, errStopping
-	case s.agent.Rules() == nil:
-		return decision, agent.ErrNotReady
+	case s.agent.Core.Rules() == nil:
+		return decision, ration.ErrNotReady
 	case errors.Is(err, context.DeadlineExceeded):
-		return agent.Decision{}, nil
+		return ration.Decision{}, nil
 	}
 	return decision, err
 }

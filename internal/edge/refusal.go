@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -21,7 +21,7 @@ const (
 
 // SetHeaders describes a decision as draft-ietf-httpapi-ratelimit-headers
 // does. A refusal also gets Retry-After, of a second at least, if waiting helps.
-func SetHeaders(header http.Header, rule string, decision agent.Decision) {
+func SetHeaders(header http.Header, rule string, decision ration.Decision) {
 	field := strconv.Quote(rule) + ";r=" + fieldInteger(decision.Remaining)
 	if !decision.Allowed && decision.RetryAfter != Never {
 		seconds := fieldInteger(max(RoundUp(decision.RetryAfter, time.Second), 1))

@@ -16,22 +16,22 @@ package core
 
 import (
 	"cmp"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/rules"
 )
 
 // The mistakes that a caller can make.
 var (
-	ErrNotReady    = errors.New("ration: no rules have arrived yet")
-	ErrUnknownRule = errors.New("ration: unknown rule")
-	ErrNeverFits   = errors.New("ration: the cost can never fit")
-	ErrInvalid     = errors.New("ration: invalid call")
-	ErrClosed      = errors.New("ration: the agent is closed")
+	ErrNotReady    = ration.ErrNotReady
+	ErrUnknownRule = ration.ErrUnknownRule
+	ErrNeverFits   = ration.ErrNeverFits
+	ErrInvalid     = ration.ErrInvalid
+	ErrClosed      = ration.ErrClosed
 )
 
 const (

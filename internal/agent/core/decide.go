@@ -3,20 +3,14 @@ package core
 import (
 	"time"
 
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
 // Outcome is a decision.
-type Outcome struct {
-	Allowed    bool
-	Outage     bool
-	Shadowed   bool
-	Remaining  int64
-	RetryAfter time.Duration
-	Rule       string
-}
+type Outcome = ration.Decision
 
 // source is where a call's tokens come from.
 type source uint8

@@ -33,9 +33,6 @@ type Config struct {
 	Name     string
 	MaxKeys  int
 	Security credential.Settings
-	// OnStart, if set, gets the driver before it connects. The daemon takes its
-	// relay from there.
-	OnStart func(*Driver)
 }
 
 // Transport opens one stream after another, and runs the driver's session on
@@ -86,9 +83,6 @@ func Start(config Config, transport Transport) *Driver {
 		ready: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	d.Core = core.New(d.Now(), core.Config{MaxKeys: config.MaxKeys, Now: d.Now, OnReport: d.Gate.Want, OnDue: d.due.Send})
-	if config.OnStart != nil {
-		config.OnStart(d)
-	}
 	ctx, stop := context.WithCancel(context.Background())
 	d.stop, d.finished = stop, ctx.Done()
 	d.running.Go(func() { d.keepTime(ctx) })

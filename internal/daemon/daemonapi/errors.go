@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 
@@ -32,12 +32,12 @@ type kind struct {
 
 // kinds avoids 429 and RESOURCE_EXHAUSTED, which would read as a refusal.
 var kinds = []kind{
-	{agent.ErrUnknownRule, daemonv1.Reason_REASON_UNKNOWN_RULE, codes.NotFound, http.StatusNotFound},
-	{agent.ErrNeverFits, daemonv1.Reason_REASON_NEVER_FITS, codes.OutOfRange, http.StatusUnprocessableEntity},
-	{agent.ErrInvalid, daemonv1.Reason_REASON_INVALID, codes.InvalidArgument, http.StatusBadRequest},
-	{agent.ErrSettled, daemonv1.Reason_REASON_SETTLED, codes.FailedPrecondition, http.StatusConflict},
-	{agent.ErrNotReady, daemonv1.Reason_REASON_NOT_READY, codes.Unavailable, http.StatusServiceUnavailable},
-	{agent.ErrClosed, daemonv1.Reason_REASON_NOT_READY, codes.Unavailable, http.StatusServiceUnavailable},
+	{ration.ErrUnknownRule, daemonv1.Reason_REASON_UNKNOWN_RULE, codes.NotFound, http.StatusNotFound},
+	{ration.ErrNeverFits, daemonv1.Reason_REASON_NEVER_FITS, codes.OutOfRange, http.StatusUnprocessableEntity},
+	{ration.ErrInvalid, daemonv1.Reason_REASON_INVALID, codes.InvalidArgument, http.StatusBadRequest},
+	{ration.ErrSettled, daemonv1.Reason_REASON_SETTLED, codes.FailedPrecondition, http.StatusConflict},
+	{ration.ErrNotReady, daemonv1.Reason_REASON_NOT_READY, codes.Unavailable, http.StatusServiceUnavailable},
+	{ration.ErrClosed, daemonv1.Reason_REASON_NOT_READY, codes.Unavailable, http.StatusServiceUnavailable},
 	{context.Canceled, daemonv1.Reason_REASON_NOT_READY, codes.Canceled, http.StatusServiceUnavailable},
 	{context.DeadlineExceeded, daemonv1.Reason_REASON_NOT_READY, codes.DeadlineExceeded, http.StatusServiceUnavailable},
 	{ErrExpired, daemonv1.Reason_REASON_EXPIRED, codes.NotFound, http.StatusGone},

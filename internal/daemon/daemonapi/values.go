@@ -3,7 +3,7 @@ package daemonapi
 import (
 	"time"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/edge"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 	"github.com/ration-limiter/ration/rules"
@@ -31,7 +31,7 @@ func Duration(millis int64) time.Duration {
 }
 
 // Decision is the message for d.
-func Decision(d agent.Decision) *daemonv1.Decision {
+func Decision(d ration.Decision) *daemonv1.Decision {
 	return &daemonv1.Decision{
 		Allowed: d.Allowed, Rule: d.Rule, Remaining: d.Remaining, RetryAfterMs: Millis(d.RetryAfter),
 		Outage: d.Outage, Shadowed: d.Shadowed,
@@ -39,8 +39,8 @@ func Decision(d agent.Decision) *daemonv1.Decision {
 }
 
 // FromDecision undoes Decision.
-func FromDecision(d *daemonv1.Decision) agent.Decision {
-	return agent.Decision{
+func FromDecision(d *daemonv1.Decision) ration.Decision {
+	return ration.Decision{
 		Allowed: d.GetAllowed(), Rule: d.GetRule(), Remaining: d.GetRemaining(), RetryAfter: Duration(d.GetRetryAfterMs()),
 		Outage: d.GetOutage(), Shadowed: d.GetShadowed(),
 	}

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	"github.com/ration-limiter/ration/internal/edge"
@@ -48,7 +48,7 @@ var units = []unit{
 
 // hit is a descriptor that a limit applies to.
 type hit struct {
-	agent.Check
+	ration.Check
 	refund int64
 	// ownCost says that the descriptor named its cost itself.
 	ownCost bool
@@ -78,7 +78,7 @@ func (h hit) refuse(retryAfter time.Duration) {
 func match(ctx context.Context, set *rules.Set, request *ratelimitv3.RateLimitRequest) ([]hit, *ratelimitv3.RateLimitResponse, error) {
 	asked := request.GetDescriptors()
 	if request.GetDomain() == "" || len(asked) == 0 || len(asked) > maxDescriptors {
-		return nil, nil, fmt.Errorf("%w: a request needs a domain and 1 to %d descriptors", agent.ErrInvalid, maxDescriptors)
+		return nil, nil, fmt.Errorf("%w: a request needs a domain and 1 to %d descriptors", ration.ErrInvalid, maxDescriptors)
 	}
 	descriptors := make([]ruleset.Descriptor, len(asked))
 	for i, descriptor := range asked {
@@ -102,7 +102,7 @@ func match(ctx context.Context, set *rules.Set, request *ratelimitv3.RateLimitRe
 			continue
 		}
 		status.CurrentLimit = describe(found.Rule.Name, limit)
-		h := hit{Check: agent.Check{Rule: found.Rule.Name, Key: found.Key}, rule: found.Rule, burst: limit.Burst, status: status}
+		h := hit{Check: ration.Check{Rule: found.Rule.Name, Key: found.Key}, rule: found.Rule, burst: limit.Burst, status: status}
 		h.price(request, asked[i])
 		hits = append(hits, h)
 	}

@@ -11,6 +11,7 @@ import (
 
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	"github.com/ration-limiter/ration/rules"
@@ -46,7 +47,7 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *ratelimitv3.Rate
 	set := s.agent.Rules()
 	if set == nil {
 		// Envoy's failure_mode_deny decides.
-		return nil, daemonapi.WithStatus(agent.ErrNotReady)
+		return nil, daemonapi.WithStatus(ration.ErrNotReady)
 	}
 	hits, response, err := match(ctx, set, request)
 	if err == nil && len(hits) > 0 {
@@ -90,7 +91,7 @@ func (s *Service) decideInTime(ctx context.Context, hits []hit) error {
 }
 
 func (s *Service) decide(ctx context.Context, hits []hit) error {
-	checks := make([]agent.Check, 0, len(hits))
+	checks := make([]ration.Check, 0, len(hits))
 	for _, h := range hits {
 		switch {
 		case h.neverFits():
@@ -107,8 +108,8 @@ func (s *Service) decide(ctx context.Context, hits []hit) error {
 	if len(checks) == 0 || slices.ContainsFunc(hits, hit.refused) {
 		return nil
 	}
-	if len(checks) > agent.MaxChecks {
-		return fmt.Errorf("%w: %d descriptors match a limit, and at most %d may", agent.ErrInvalid, len(checks), agent.MaxChecks)
+	if len(checks) > ration.MaxChecks {
+		return fmt.Errorf("%w: %d descriptors match a limit, and at most %d may", ration.ErrInvalid, len(checks), ration.MaxChecks)
 	}
 	decision, err := s.agent.AllowAll(ctx, checks...)
 	if err == nil {
@@ -118,7 +119,7 @@ func (s *Service) decide(ctx context.Context, hits []hit) error {
 }
 
 // explain turns the one decision into a status for each descriptor.
-func (s *Service) explain(ctx context.Context, hits []hit, decision agent.Decision, alone bool) {
+func (s *Service) explain(ctx context.Context, hits []hit, decision ration.Decision, alone bool) {
 	for _, h := range hits {
 		switch {
 		case h.Cost == 0 || h.neverFits():

@@ -1,43 +1,24 @@
-package agent
+package ration
 
 import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/ration-limiter/ration/internal/agent/core"
 )
 
-// Decision is the answer to a call.
-type Decision struct {
-	Allowed bool
-	// Outage is set when the rule's outage policy decided, or a new leader that
-	// had not heard from every agent.
-	Outage bool
-	// Shadowed is set when a shadow rule admitted what it would have refused.
-	Shadowed bool
-	// Remaining is what the whole fleet has left, as of at most an interval ago.
-	Remaining int64
-	// RetryAfter is how long a refused call should wait. It saturates at the
-	// longest Duration when the limit will never admit the call.
-	RetryAfter time.Duration
-	// Rule is the rule that refused or, if none did, the one with the least left.
-	Rule string
-}
-
-// The errors of this package. Test for them with errors.Is.
+// The errors of a call. Test for them with errors.Is.
 var (
 	// ErrNotReady means that no rules have arrived yet, so there is no policy to apply.
-	ErrNotReady = core.ErrNotReady
+	ErrNotReady = errors.New("ration: no rules have arrived yet")
 	// ErrUnknownRule means that the rule does not exist.
-	ErrUnknownRule = core.ErrUnknownRule
+	ErrUnknownRule = errors.New("ration: unknown rule")
 	// ErrNeverFits means that the cost is above the key's burst.
-	ErrNeverFits = core.ErrNeverFits
+	ErrNeverFits = errors.New("ration: the cost can never fit")
 	// ErrInvalid means a key that is too long, a negative cost, or a verb that
 	// does not suit the kind of rule.
-	ErrInvalid = core.ErrInvalid
-	// ErrClosed means that the agent has been closed.
-	ErrClosed = core.ErrClosed
+	ErrInvalid = errors.New("ration: invalid call")
+	// ErrClosed means that the agent or the client has been closed.
+	ErrClosed = errors.New("ration: the agent is closed")
 	// ErrShed matches every ShedError.
 	ErrShed = errors.New("ration: shed")
 	// ErrSettled means that a reservation was settled before.
