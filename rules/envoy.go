@@ -71,6 +71,20 @@ func normalizeEntry(e *rulespec.Entry) *Error {
 	return err
 }
 
+func indexDescriptors(sorted []*Rule) (compiled.Domains, *Error) {
+	domains := compiled.Domains{}
+	for _, rule := range sorted {
+		if rule.body.Head.Envoy == nil {
+			continue
+		}
+		if rival := domains.Add(rule.Name, rule.body.Head.Envoy); rival != "" {
+			return nil, mistake("envoy", "rule %s has the same domain and descriptor", quote(rival)).inRule(rule.Name)
+		}
+	}
+	domains.Index()
+	return domains, nil
+}
+
 // matchCarried reads the limit that a descriptor put at the start of its key.
 func (r *Rule) matchCarried(key string) (Match, bool) {
 	mark, _, _ := strings.Cut(key, string(compiled.KeySeparator))

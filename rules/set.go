@@ -3,6 +3,7 @@ package rules
 import (
 	"iter"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -37,35 +38,48 @@ func (s *Set) with(put []*Rule, remove []string) (*Set, *Error) {
 	for _, rule := range put {
 		next.byName[rule.Name] = rule
 	}
-	next.summary.Sorted = slices.SortedFunc(maps.Values(next.byName), func(a, b *Rule) int {
-		return strings.Compare(a.Name, b.Name)
-	})
-	if err := next.summarize(); err != nil {
+	var err *Error
+	if len(remove) == 0 && s.onlyRetunes(put) {
+		next.summary.Sorted, next.summary.Domains = s.sortedWith(put), s.summary.Domains
+	} else {
+		next.summary.Sorted = slices.SortedFunc(maps.Values(next.byName), compareNames)
+		next.summary.Domains, err = indexDescriptors(next.summary.Sorted)
+	}
+	if err != nil {
 		return nil, err
 	}
+	var size extent
+	for _, rule := range next.summary.Sorted {
+		if err := size.add(rule); err != nil {
+			return nil, err
+		}
+		next.summary.Digest += rule.body.Digest
+	}
+	next.summary.Overrides = size.overrides
 	return next, nil
 }
 
-// summarize checks the rules as a whole.
-func (s *Set) summarize() *Error {
-	summary := &s.summary
-	summary.Domains = compiled.Domains{}
-	var size extent
-	for _, rule := range summary.Sorted {
-		if err := size.add(rule); err != nil {
-			return err
-		}
-		summary.Digest += rule.body.Digest
-		if rule.body.Head.Envoy == nil {
-			continue
-		}
-		if rival := summary.Domains.Add(rule.Name, rule.body.Head.Envoy); rival != "" {
-			return mistake("envoy", "rule %s has the same domain and descriptor", quote(rival)).inRule(rule.Name)
+func compareNames(a, b *Rule) int { return strings.Compare(a.Name, b.Name) }
+
+// onlyRetunes reports whether each rule replaces one with the same descriptor,
+// as the write of an override does. Then nothing needs sorting or indexing.
+func (s *Set) onlyRetunes(put []*Rule) bool {
+	for _, rule := range put {
+		old := s.Get(rule.Name)
+		if old == nil || !reflect.DeepEqual(old.body.Head.Envoy, rule.body.Head.Envoy) {
+			return false
 		}
 	}
-	summary.Overrides = size.overrides
-	summary.Domains.Index()
-	return nil
+	return len(put) > 0
+}
+
+func (s *Set) sortedWith(replacements []*Rule) []*Rule {
+	sorted := slices.Clone(s.summary.Sorted)
+	for _, rule := range replacements {
+		i, _ := slices.BinarySearchFunc(sorted, rule, compareNames)
+		sorted[i] = rule
+	}
+	return sorted
 }
 
 // extent is how much of a set's room some rules take.

@@ -59,7 +59,7 @@ func (c *validateCommand) Run(s *session) error {
 	var failures []error
 	for _, path := range c.Files {
 		_, set, err := readRules(path)
-		file := validatedFile{File: path, Valid: err == nil, Validation: admin.Validation{Rules: set.Len(), Overrides: ruleset.TotalOverrides(set)}}
+		file := validatedFile{File: path, Valid: err == nil, Validation: admin.ValidationOf(set)}
 		if err != nil {
 			file.Error, failures = err.Error(), append(failures, err)
 		}
@@ -69,6 +69,7 @@ func (c *validateCommand) Run(s *session) error {
 		for _, file := range files {
 			if file.Valid {
 				fmt.Fprintf(w, "%s is valid: %s, %s.\n", file.File, count(file.Rules, "rule"), count(file.Overrides, "override"))
+				writeNotes(w, file.Notes)
 			}
 		}
 	}))...)
@@ -94,7 +95,7 @@ func (c *importCommand) Run(s *session) error {
 	for _, note := range notes {
 		fmt.Fprintln(s.errOut, "note:", note)
 	}
-	return s.showSet(set)
+	return s.showFile(ruleset.Specs(set)...)
 }
 
 type credentialsCommand struct {

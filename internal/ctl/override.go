@@ -18,7 +18,7 @@ import (
 
 type overrideCommands struct {
 	Set    setOverrideCommand    `cmd:"" default:"withargs" help:"Set an override, also on a rule of the leader's file."`
-	Delete deleteOverrideCommand `cmd:"" help:"Delete an override."`
+	Delete deleteOverrideCommand `cmd:"" help:"End the override in force for a key. One that it hid comes back."`
 	List   listOverridesCommand  `cmd:"" help:"List a rule's overrides, in the order in which they are tried."`
 }
 

@@ -95,6 +95,12 @@ func writeDiff(w io.Writer, change rulestore.Change) {
 	}
 }
 
+func writeNotes(w io.Writer, notes []string) {
+	for _, note := range notes {
+		fmt.Fprintln(w, "Note:", printable(note))
+	}
+}
+
 // editFlags are the flags of every command that changes rules.
 type editFlags struct {
 	DryRun    bool              `help:"Show the change without making it."`
@@ -113,6 +119,7 @@ func (s *session) edit(flags editFlags, r request) error {
 	}
 	return s.show(result, func(w io.Writer) {
 		writeDiff(w, result.Change)
+		writeNotes(w, result.Notes)
 		switch changed := count(len(result.Rules), "rule"); {
 		case len(result.Rules) == 0:
 			fmt.Fprintln(w, "Nothing to change.")

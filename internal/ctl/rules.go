@@ -92,17 +92,9 @@ func (s *session) showFile(specs ...rulespec.Rule) error {
 	return err
 }
 
-func (s *session) showSet(set *rules.Set) error {
-	specs := make([]rulespec.Rule, 0, set.Len())
-	for rule := range set.All() {
-		specs = append(specs, ruleset.Spec(rule))
-	}
-	return s.showFile(specs...)
-}
-
 type applyCommand struct {
 	File  string `arg:"" predictor:"file" help:"A rules file, or - for standard input."`
-	Prune bool   `help:"Also delete the rules that the file lacks, within --prefix and the token's prefixes."`
+	Prune bool   `help:"Also delete what the file lacks: overrides that were set one by one, and rules within --prefix and the token's prefixes."`
 	prefixFlag
 	editFlags
 }
@@ -139,7 +131,7 @@ func (c *exportCommand) Run(s *session) error {
 		return fmt.Errorf("the answer is not a rules file: check that --server is a leader's --http address: %w", err)
 	}
 	if s.json {
-		return s.showSet(set)
+		return s.showFile(ruleset.Specs(set)...)
 	}
 	_, err = s.out.Write(text)
 	return err

@@ -74,6 +74,22 @@ func WithOverrides(rule *rules.Rule, put []rulespec.Override, remove []string) (
 	return access.WithOverrides(rule, put, remove)
 }
 
+// Fits returns a function that reports whether the rule could take an override,
+// which depends on the kinds of the two.
+func Fits(rule *rules.Rule) func(rulespec.Override) bool {
+	known := make(map[rulespec.LimitSpec]bool)
+	bare, _ := Compile(Head(rule)) // it has been compiled before
+	return func(o rulespec.Override) bool {
+		fits, ok := known[o.LimitSpec]
+		if !ok {
+			_, err := WithOverrides(bare, []rulespec.Override{{LimitSpec: o.LimitSpec}}, nil)
+			fits = err == nil
+			known[o.LimitSpec] = fits
+		}
+		return fits
+	}
+}
+
 func overridesOf(rule *rules.Rule) *compiled.Overrides[rules.Limit] {
 	return &access.Body(rule).Overrides
 }

@@ -70,11 +70,14 @@ func Digest(set *rules.Set) uint64 { return access.Summary(set).Digest }
 // TotalOverrides returns the number of overrides over all rules.
 func TotalOverrides(set *rules.Set) int { return access.Summary(set).Overrides }
 
-// YAML writes the set as a rules file that rules.Parse reads back to the same set.
-func YAML(set *rules.Set) ([]byte, error) {
+// Specs returns the Spec of each rule, in name order.
+func Specs(set *rules.Set) []rulespec.Rule {
 	specs := make([]rulespec.Rule, 0, set.Len())
 	for rule := range set.All() {
 		specs = append(specs, Spec(rule))
 	}
-	return rulespec.Format(specs...)
+	return specs
 }
+
+// YAML writes the set as a rules file that rules.Parse reads back to the same set.
+func YAML(set *rules.Set) ([]byte, error) { return rulespec.Format(Specs(set)...) }

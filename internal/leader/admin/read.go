@@ -46,6 +46,8 @@ type Override struct {
 	Version rulestore.Version `json:"version"`
 	Source  string            `json:"source"`
 	Spec    rulespec.Override `json:"spec"`
+	// Then lists the overrides that take over, one after another, when Spec expires.
+	Then []rulespec.Override `json:"then,omitempty"`
 }
 
 // History is the changes that are still kept, newest first.
@@ -57,6 +59,13 @@ type History struct {
 type Validation struct {
 	Rules     int `json:"rules"`
 	Overrides int `json:"overrides"`
+	// Notes name the overrides that have expired.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// ValidationOf describes the rules of a valid file.
+func ValidationOf(set *rules.Set) Validation {
+	return Validation{set.Len(), ruleset.TotalOverrides(set), rulestore.Notes(set, time.Now())}
 }
 
 func sourceName(fromFile bool) string {
@@ -69,8 +78,7 @@ func sourceName(fromFile bool) string {
 func sourceOf(state *rulestore.State, rule string) string { return sourceName(state.OwnedByFile(rule)) }
 
 func overrideSource(state *rulestore.State, rule string, o rulespec.Override) string {
-	written, ok := state.FileOverride(rule, o.Key, time.Now())
-	return sourceName(ok && written == o)
+	return sourceName(state.OverrideOwnedByFile(rule, o))
 }
 
 func ruleView(state *rulestore.State, rule *rules.Rule, spec rulespec.Rule) Rule {
@@ -167,12 +175,13 @@ func (a *api) getOverride(c *call) error {
 	if err != nil {
 		return err
 	}
-	o, ok := ruleset.Override(rule, key)
-	if !ok {
+	overrides := ruleset.Overrides(rule, key)
+	if len(overrides) == 0 {
 		return rulestore.NoSuchOverride(rule.Name, key)
 	}
-	c.setVersion(rulestore.OverrideVersion(o))
-	return c.reply(Override{rulestore.OverrideVersion(o), overrideSource(state, rule.Name, o), o})
+	version := rulestore.OverrideVersion(rule, key)
+	c.setVersion(version)
+	return c.reply(Override{version, overrideSource(state, rule.Name, overrides[0]), overrides[0], overrides[1:]})
 }
 
 func (a *api) export(c *call) error {
@@ -204,7 +213,7 @@ func (a *api) validate(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.reply(Validation{set.Len(), ruleset.TotalOverrides(set)})
+	return c.reply(ValidationOf(set))
 }
 
 func (a *api) history(c *call) error {

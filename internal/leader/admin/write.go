@@ -54,12 +54,7 @@ func ruleVersion(name string) func(*rules.Set) rulestore.Version {
 }
 
 func overrideVersion(name, key string) func(*rules.Set) rulestore.Version {
-	return func(set *rules.Set) rulestore.Version {
-		if o, ok := ruleset.Override(set.Get(name), key); ok {
-			return rulestore.OverrideVersion(o)
-		}
-		return rulestore.Absent
-	}
+	return func(set *rules.Set) rulestore.Version { return rulestore.OverrideVersion(set.Get(name), key) }
 }
 
 func scopeVersion(scope rulestore.Scope) func(*rules.Set) rulestore.Version {

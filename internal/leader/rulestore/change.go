@@ -21,19 +21,26 @@ const (
 	historyRules   = 50
 	historyDetails = 5
 	historyLine    = 300 // bytes, so that a record always fits in etcd
+
+	// severalAuthors is the author of a merged change that has more than one.
+	severalAuthors = "(several)"
 )
 
 // Change says who changed what, and when.
 type Change struct {
 	// Revision is the one that the change made, or the current one if it made none.
-	Revision int64     `json:"revision"`
-	Time     time.Time `json:"time"`
-	Author   string    `json:"author"`
-	Action   string    `json:"action"`
+	Revision int64 `json:"revision"`
+	// FirstRevision is set if the history has merged the writes of overrides from there to Revision.
+	FirstRevision int64     `json:"first_revision,omitempty"`
+	Time          time.Time `json:"time"`
+	Author        string    `json:"author"`
+	Action        string    `json:"action"`
 	// Rules is empty if the rules in force stayed as they were.
 	Rules []RuleChange `json:"rules"`
 	// MoreRules counts the changed rules that Rules leaves out.
 	MoreRules int `json:"more_rules,omitempty"`
+	// Notes say where the outcome is not what the edit's text says. The history does not keep them.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // RuleChange describes what happened to one rule.
@@ -49,6 +56,7 @@ type RuleChange struct {
 func (c Change) abridged() Change {
 	kept := slices.Clone(c.Rules[:min(len(c.Rules), historyRules)])
 	c.Rules, c.MoreRules = kept, len(c.Rules)-len(kept)
+	c.Notes = nil
 	for i := range kept {
 		kept[i].abridge()
 	}
@@ -144,12 +152,9 @@ func fields(head rulespec.Rule) map[string]string {
 }
 
 func overrideText(rule *rules.Rule, key string) string {
-	if rule == nil {
-		return ""
+	var texts []string
+	for _, o := range ruleset.Overrides(rule, key) {
+		texts = append(texts, o.String())
 	}
-	o, ok := ruleset.Override(rule, key)
-	if !ok {
-		return ""
-	}
-	return o.String()
+	return strings.Join(texts, ", then ")
 }

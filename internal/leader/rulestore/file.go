@@ -20,8 +20,8 @@ type Fence interface {
 }
 
 // SyncFile stores the leader's rules file, if the fence holds. Its rules then
-// belong to the file, also those that the API had made. Overrides that the API
-// has put on them stay. A nil file hands the last one's rules over to the API.
+// belong to the file, also those that the API had made. Overrides that were set
+// one by one stay. A nil file hands the last one's rules over to the API.
 func (s *Store) SyncFile(ctx context.Context, file *rules.Set, fence Fence) error {
 	_, _, err := s.commit(ctx, FileAuthor, syncFile(file), fence)
 	return err

@@ -47,6 +47,7 @@ func (r replica) do(edit rulestore.Edit) rulestore.Change {
 	r.t.Helper()
 	change, _, err := r.Commit(r.t.Context(), "ada", edit)
 	require.NoError(r.t, err)
+	r.AwaitTrim()
 	return change
 }
 

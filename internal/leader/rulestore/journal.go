@@ -2,7 +2,7 @@ package rulestore
 
 import (
 	"bytes"
-	"compress/gzip"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,7 +11,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/ration-limiter/ration/internal/ruleset"
+	"github.com/ration-limiter/ration/rules"
 )
 
 // The keys under the prefix. REV is a revision of the store, not of etcd.
@@ -31,7 +31,9 @@ const (
 	dataKeys     = "data/"
 	snapshotKeys = "snapshot/"
 
-	format = 1
+	// format is what this program writes. It also reads the first: see inferApplied.
+	format      = 2
+	firstFormat = 1
 	// chunkBytes stays well under etcd's 1.5 MiB for a request.
 	chunkBytes = 512 << 10
 )
@@ -52,21 +54,26 @@ type record struct {
 	ID     string `json:"id"`
 	Parent string `json:"parent"`
 	Bytes  int    `json:"bytes"`
+	// Chunks is the ID of a merged change's chunks.
+	Chunks string `json:"chunks,omitempty"`
+
+	modRevision int64 // etcd's
 }
 
-// content turns one stored state into another.
-type content struct {
-	Rules ruleset.Delta `json:"rules"`
-	File  ruleset.Delta `json:"file"`
+// since returns the revision that the change starts from.
+func (r record) since() int64 { return cmp.Or(r.FirstRevision, r.Revision) - 1 }
+
+func (r record) writesOverrides() bool {
+	return r.Action == setOverride || r.Action == deleteOverride || r.FirstRevision != 0
 }
 
 // stored is a state as etcd has it, expired overrides included.
 type stored struct {
 	State
 	id string
+	// inferred is set if the change that led here has format 1.
+	inferred bool
 }
-
-func (s *stored) pointer() pointer { return pointer{Format: format, Revision: s.Revision, ID: s.id} }
 
 func encodeJSON[T pointer | record](value T) string {
 	text, _ := json.Marshal(value) // neither type has a value that fails
@@ -85,6 +92,10 @@ func (j journal) key(kind string, revision int64) string {
 
 func (j journal) chunkPrefix(kind string, revision int64, id string) string {
 	return j.key(kind, revision) + "/" + id + "/"
+}
+
+func (j journal) chunksOf(r record) string {
+	return j.chunkPrefix(dataKeys, r.Revision, cmp.Or(r.Chunks, r.ID))
 }
 
 // bounds is the journal's extent at one revision of etcd.
@@ -106,8 +117,9 @@ func (j journal) bounds(ctx context.Context) (bounds, error) {
 			if err := json.Unmarshal(kv.Value, into); err != nil {
 				return b, fmt.Errorf("read %s: %w", kv.Key, err)
 			}
-			if into.Format != format {
-				return b, fmt.Errorf("the rules in etcd have format %d, and this program reads only format %d", into.Format, format)
+			if into.Format < firstFormat || into.Format > format {
+				return b, fmt.Errorf("the rules in etcd have format %d, and this program reads only formats %d to %d",
+					into.Format, firstFormat, format)
 			}
 		}
 	}
@@ -122,18 +134,30 @@ func (j journal) records(ctx context.Context, b bounds, after, upTo int64) ([]re
 		return nil, unavailable(err)
 	}
 	records := make([]record, len(response.Kvs))
+	reached := after
 	for i, kv := range response.Kvs {
-		if err := json.Unmarshal(kv.Value, &records[i]); err != nil {
+		r := &records[i]
+		if err := json.Unmarshal(kv.Value, r); err != nil {
 			return nil, fmt.Errorf("read %s: %w", kv.Key, err)
 		}
+		if r.since() > reached {
+			return nil, fmt.Errorf("the log of rules in etcd lacks a change between revisions %d and %d", reached, r.Revision)
+		}
+		r.modRevision, reached = kv.ModRevision, r.Revision
 	}
-	if int64(len(records)) != upTo-after {
-		return nil, fmt.Errorf("the log of rules in etcd lacks a change between revisions %d and %d", after, upTo)
+	switch {
+	case reached == upTo:
+		return records, nil
+	case upTo < b.head.Revision:
+		return nil, errMerged
 	}
-	return records, nil
+	return nil, fmt.Errorf("the log of rules in etcd lacks the changes after revision %d", reached)
 }
 
-var errOtherHistory = errors.New("the log of rules in etcd does not continue from this state")
+var (
+	errOtherHistory = errors.New("the log of rules in etcd does not continue from this state")
+	errMerged       = errors.New("the log of rules in etcd has merged this revision with later ones")
+)
 
 // load returns the state at a revision, starting from known if that leads there.
 func (j journal) load(ctx context.Context, b bounds, known *stored, revision int64) (*stored, error) {
@@ -142,16 +166,14 @@ func (j journal) load(ctx context.Context, b bounds, known *stored, revision int
 			return state, err
 		}
 	}
-	empty, err := ruleset.New()
-	if err != nil {
-		return nil, err
-	}
-	state := &stored{State: State{Rules: empty, File: empty}}
+	state := &stored{State: State{Rules: &rules.Set{}}}
 	if b.base.Revision > 0 {
-		if state, err = j.advance(ctx, b, state, snapshotKeys, b.base.Revision, b.base.Snapshot); err != nil {
+		var err error
+		base := record{Change: Change{Revision: b.base.Revision}, ID: b.base.ID}
+		state, err = j.advance(ctx, b, state, base, j.chunkPrefix(snapshotKeys, b.base.Revision, b.base.Snapshot))
+		if err != nil {
 			return nil, err
 		}
-		state.id = b.base.ID
 	}
 	return j.replay(ctx, b, state, revision)
 }
@@ -165,16 +187,17 @@ func (j journal) replay(ctx context.Context, b bounds, state *stored, upTo int64
 		if r.Parent != state.id {
 			return nil, errOtherHistory
 		}
-		if state, err = j.advance(ctx, b, state, dataKeys, r.Revision, r.ID); err != nil {
+		state, err = j.advance(ctx, b, state, r, j.chunksOf(r))
+		if err != nil {
 			return nil, err
 		}
 	}
 	return state, nil
 }
 
-// advance applies stored content to a state.
-func (j journal) advance(ctx context.Context, b bounds, from *stored, kind string, revision int64, id string) (*stored, error) {
-	response, err := j.client.Get(ctx, j.chunkPrefix(kind, revision, id), clientv3.WithPrefix(), clientv3.WithRev(b.etcdRevision))
+// advance applies the content in some chunks to a state.
+func (j journal) advance(ctx context.Context, b bounds, from *stored, r record, chunks string) (*stored, error) {
+	response, err := j.client.Get(ctx, chunks, clientv3.WithPrefix(), clientv3.WithRev(b.etcdRevision))
 	if err != nil {
 		return nil, unavailable(err)
 	}
@@ -182,38 +205,13 @@ func (j journal) advance(ctx context.Context, b bounds, from *stored, kind strin
 	for _, kv := range response.Kvs {
 		packed.Write(kv.Value)
 	}
-	next := &stored{State: State{Revision: revision}, id: id}
-	if err := unpack(&packed, &from.State, &next.State); err != nil {
-		// Not wrapped: a *rules.Error here is no mistake of the caller's.
-		return nil, fmt.Errorf("revision %d of the rules in etcd is damaged: %s", revision, err.Error())
-	}
-	return next, nil
-}
-
-func unpack(packed *bytes.Buffer, from, into *State) error {
-	reader, err := gzip.NewReader(packed)
+	next, err := unpack(&packed, &from.State, r.Action)
 	if err != nil {
-		return err
+		// Not wrapped: a *rules.Error here is no mistake of the caller's.
+		return nil, fmt.Errorf("revision %d of the rules in etcd is damaged: %s", r.Revision, err.Error())
 	}
-	var c content
-	if err := json.NewDecoder(reader).Decode(&c); err != nil {
-		return err
-	}
-	if into.Rules, err = ruleset.Apply(from.Rules, c.Rules); err != nil {
-		return err
-	}
-	into.File, err = ruleset.Apply(from.File, c.File)
-	return err
-}
-
-func pack(from, to *State) ([]byte, error) {
-	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
-	err := json.NewEncoder(writer).Encode(content{ruleset.Diff(from.Rules, to.Rules), ruleset.Diff(from.File, to.File)})
-	if err := errors.Join(err, writer.Close()); err != nil {
-		return nil, fmt.Errorf("encode the rules: %w", err)
-	}
-	return packed.Bytes(), nil
+	next.Revision, next.id = r.Revision, r.ID
+	return next, nil
 }
 
 // write stores packed under prefix and runs ops, if the condition holds. Chunks
@@ -265,15 +263,16 @@ func (j journal) holds(key string, p pointer) clientv3.Cmp {
 	return clientv3.Compare(clientv3.Value(j.prefix+key), "=", encodeJSON(p))
 }
 
-// append adds the change that leads from one state to the next, unless another came first.
-func (j journal) append(ctx context.Context, from, to *stored, change Change, fence Fence) (size int, ok bool, err error) {
-	packed, err := pack(&from.State, &to.State)
+// append adds the change that leads from the state at the head to the next, unless another came first.
+func (j journal) append(ctx context.Context, head pointer, from, to *stored, change Change, fence Fence) (size int, ok bool, err error) {
+	packed, err := pack(from, &to.State)
 	if err != nil {
 		return 0, false, err
 	}
-	ok, err = j.write(ctx, fence, j.chunkPrefix(dataKeys, to.Revision, to.id), packed, j.holds(headKey, from.pointer()),
-		clientv3.OpPut(j.key(logKeys, to.Revision), encodeJSON(record{change.abridged(), to.id, from.id, len(packed)})),
-		clientv3.OpPut(j.prefix+headKey, encodeJSON(to.pointer())))
+	r := record{Change: change.abridged(), ID: to.id, Parent: from.id, Bytes: len(packed)}
+	ok, err = j.write(ctx, fence, j.chunksOf(r), packed, j.holds(headKey, head),
+		clientv3.OpPut(j.key(logKeys, r.Revision), encodeJSON(r)),
+		clientv3.OpPut(j.prefix+headKey, encodeJSON(pointer{Format: format, Revision: r.Revision, ID: r.ID})))
 	return len(packed), ok, err
 }
 

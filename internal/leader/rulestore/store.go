@@ -12,6 +12,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ration-limiter/ration/internal/base/latest"
 	"github.com/ration-limiter/ration/internal/ruleset"
@@ -26,7 +27,7 @@ const (
 	// a dead etcd is reported quickly; loadTimeout bounds reading all rules.
 	probeTimeout = 3 * time.Second
 	loadTimeout  = time.Minute
-	// expireEvery batches expiries, each of which copies its rule's overrides.
+	// expireEvery batches expiries, each of which is sent to every agent.
 	expireEvery = 250 * time.Millisecond
 )
 
@@ -34,8 +35,10 @@ const (
 type Store struct {
 	journal journal
 	log     *zap.Logger
+	open    context.Context // ends with Close
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	trims   errgroup.Group // one at a time; it can take seconds, so no edit waits for it
 
 	turn   chan struct{} // held while reading the log or adding to it; guards stored
 	stored *stored
@@ -50,8 +53,9 @@ func Open(client *clientv3.Client, prefix string, log *zap.Logger) *Store {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{
 		journal: journal{client, strings.TrimSuffix(prefix, "/") + "/"},
-		log:     log, stop: stop, turn: make(chan struct{}, 1),
+		log:     log, open: ctx, stop: stop, turn: make(chan struct{}, 1),
 	}
+	s.trims.SetLimit(1)
 	s.running.Go(func() { s.follow(ctx) })
 	s.running.Go(func() { s.expire(ctx) })
 	return s
@@ -61,6 +65,7 @@ func Open(client *clientv3.Client, prefix string, log *zap.Logger) *Store {
 func (s *Store) Close() {
 	s.stop()
 	s.running.Wait()
+	_ = s.trims.Wait() // a trim logs its own failure
 }
 
 // Current returns the newest state that this replica knows, nil until it has
@@ -117,60 +122,86 @@ func (s *Store) Commit(ctx context.Context, author string, edit Edit) (Change, *
 	return s.commit(ctx, author, edit, s.journal)
 }
 
+// try returns the state after an edit, or nil if the edit changes nothing.
 func try(before *State, author string, edit Edit) (Change, *State, error) {
 	now := time.Now()
-	after, err := edit.apply(before, now)
+	before, err := before.at(now)
 	if err != nil {
 		return Change{}, nil, err
 	}
-	if after, _, err = after.at(now); err != nil {
+	d := newDraft(before, now)
+	if err := edit.apply(d); err != nil {
 		return Change{}, nil, err
 	}
-	return Change{
+	drafted, err := d.result()
+	if err != nil {
+		return Change{}, nil, err
+	}
+	after, err := drafted.at(now)
+	if err != nil {
+		return Change{}, nil, err
+	}
+	change := Change{
 		Revision: before.Revision, Time: now.UTC().Truncate(time.Millisecond), Author: author, Action: edit.action,
 		Rules: describe(before.Rules, after.Rules),
-	}, after, nil
+		Notes: firstNotes(append(expiredNotes(drafted.Rules, now), d.notes...)),
+	}
+	if after.sameAs(before) {
+		return change, nil, nil
+	}
+	return change, after, nil
 }
 
 func (s *Store) commit(ctx context.Context, author string, edit Edit, fence Fence) (change Change, state *State, err error) {
+	var size int
 	err = s.inTurn(ctx, func() error {
 		// A lost race means that another edit succeeded, so retrying needs no pause.
 		for {
-			if _, err := s.refresh(ctx); err != nil {
+			b, err := s.refresh(ctx)
+			if err != nil {
 				return err
 			}
 			before, _ := s.Current()
-			if change, state, err = try(before, author, edit); err != nil {
+			size = 0
+			change, state, err = try(before, author, edit)
+			if err != nil || state == nil {
+				state = before
 				return err
 			}
-			if len(change.Rules) == 0 && ruleset.Digest(state.File) == ruleset.Digest(before.File) {
-				state = before
-				return nil
+			change.Revision++
+			state.Revision++
+			next := &stored{State: *state, id: rand.Text()}
+			var done bool
+			size, done, err = s.journal.append(ctx, b.head, s.stored, next, change, fence)
+			if done {
+				s.adopt(next)
 			}
-			change.Revision, state.Revision = before.Revision+1, before.Revision+1
-			if done, err := s.add(ctx, state, change, fence); done || err != nil {
+			if done || err != nil {
 				return err
 			}
 		}
 	})
+	if err == nil && size > 0 {
+		s.afterChange(change, state, size)
+	}
 	return change, state, err
 }
 
-func (s *Store) add(ctx context.Context, state *State, change Change, fence Fence) (bool, error) {
-	next := &stored{State: *state, id: rand.Text()}
-	size, ok, err := s.journal.append(ctx, s.stored, next, change, fence)
-	if !ok {
-		return false, err
-	}
-	s.adopt(next)
+func (s *Store) afterChange(change Change, state *State, size int) {
 	s.log.Info("changed the rules", zap.Int64("revision", change.Revision), zap.String("author", change.Author),
-		zap.String("action", change.Action), zap.Int("rules", len(change.Rules)))
-	if change.Revision%trimEvery == 0 || size > largeChange {
-		if err := s.journal.trim(ctx); err != nil {
+		zap.String("action", change.Action), zap.Int("rules", len(change.Rules)), zap.Strings("notes", change.Notes))
+	if change.Revision%trimEvery != 0 && size <= largeChange {
+		return
+	}
+	s.trims.TryGo(func() error {
+		ctx, cancel := context.WithTimeout(s.open, loadTimeout)
+		defer cancel()
+		err := s.journal.trim(ctx, ruleset.TotalOverrides(state.Rules))
+		if err != nil && s.open.Err() == nil {
 			s.log.Warn("could not trim the history of rules; a later change will", zap.Error(err))
 		}
-	}
-	return true, nil
+		return nil
+	})
 }
 
 func (s *Store) inTurn(ctx context.Context, work func() error) error {
@@ -183,20 +214,20 @@ func (s *Store) inTurn(ctx context.Context, work func() error) error {
 	}
 }
 
-// refresh catches up with the log and returns the revision of etcd that it saw.
-func (s *Store) refresh(ctx context.Context) (int64, error) {
+// refresh catches up with the log and returns the bounds that it saw.
+func (s *Store) refresh(ctx context.Context) (bounds, error) {
 	b, err := s.journal.bounds(ctx)
 	if err != nil {
-		return 0, err
+		return bounds{}, err
 	}
 	if s.stored == nil || s.stored.id != b.head.ID {
 		next, err := s.journal.load(ctx, b, s.stored, b.head.Revision)
 		if err != nil {
-			return 0, err
+			return bounds{}, err
 		}
 		s.adopt(next)
 	}
-	return b.etcdRevision, nil
+	return b, nil
 }
 
 func (s *Store) adopt(next *stored) {
@@ -207,18 +238,19 @@ func (s *Store) adopt(next *stored) {
 }
 
 func (s *Store) publish(state *State) {
-	inForce, next, err := state.at(time.Now())
+	inForce, err := state.at(time.Now())
 	if err != nil {
 		s.log.Error("expired overrides stay in force", zap.Error(err))
-		inForce, next = state, time.Time{}
+		inForce, s.nextExpiry = state, time.Time{}
+	} else {
+		s.nextExpiry = inForce.nextExpiry()
 	}
-	s.nextExpiry = next
 	s.current.Store(inForce)
 }
 
 func (s *Store) follow(ctx context.Context) {
 	for failing := false; ctx.Err() == nil; {
-		var seen int64
+		var seen bounds
 		loading, cancel := context.WithTimeout(ctx, loadTimeout)
 		err := s.inTurn(loading, func() (err error) {
 			seen, err = s.refresh(loading)
@@ -229,7 +261,7 @@ func (s *Store) follow(ctx context.Context) {
 			s.log.Warn("cannot read the rules; the last ones read stay in force", zap.Error(err))
 		}
 		failing = err != nil
-		s.awaitChange(ctx, seen)
+		s.awaitChange(ctx, seen.etcdRevision)
 	}
 }
 

@@ -86,9 +86,9 @@ func TestAnotherFormatIsNeitherReadNorOverwritten(t *testing.T) {
 	t.Parallel()
 	r := open(t, etcdtest.Start(t).Client())
 	r.do(put(t, "a", "1/s", rulestore.Any))
-	_, err := r.client.Put(t.Context(), prefix+"/head", `{"format": 2}`)
+	_, err := r.client.Put(t.Context(), prefix+"/head", `{"format": 3}`)
 	require.NoError(t, err)
-	require.ErrorContains(t, r.try(put(t, "a", "2/s", rulestore.Any)), "format 2")
+	require.ErrorContains(t, r.try(put(t, "a", "2/s", rulestore.Any)), "format 3")
 	assert.Equal(t, "1/s", r.limit("a", ""))
 }
 

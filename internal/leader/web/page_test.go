@@ -128,9 +128,11 @@ func TestTheEditorValidatesAndNeverOverwrites(t *testing.T) {
 	p.press("#verdict button")
 	p.await("getSelection().toString() === %s", "    limit: <marquee>")
 	p.holdsNoInjection()
-	p.paste(ruleFile(markupRule, "10/s"))
+	p.paste(ruleFile(markupRule, "10/s") + "    overrides: [{key: old, limit: 1/s, expires: 2001-01-01T00:00:00Z}]\n")
+	p.shows("#verdict", `override "old" expired`)
 	p.press("#save")
 	p.shows("#verdict", "Saved as revision")
+	p.shows("#verdict", `override "old" expired`)
 	p.shows("#rule-names", markupRule)
 	assert.Contains(t, stored(), "10/s")
 

@@ -53,6 +53,9 @@ func (s *Overrides[L]) FirstEnd() time.Time {
 
 // Ended returns the overrides that have expired by now.
 func (s *Overrides[L]) Ended(now time.Time) []*Override[L] {
+	if !rulespec.Ended(s.FirstEnd(), now) {
+		return nil
+	}
 	var candidates []*Override[L]
 	if rulespec.Ended(s.patterns.firstEnd, now) {
 		candidates = slices.Clone(s.patterns.ordered)

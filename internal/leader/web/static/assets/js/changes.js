@@ -7,6 +7,8 @@ const detail = (text) => html("div", { class: "detail" }, text);
 
 const details = ({ details = [], more_details: more }) => [...details.map(detail), more > 0 && detail(`and ${count(more)} more`)];
 
+export const describeNotes = (notes = []) => notes.map((note) => html("p", { class: "warn" }, note));
+
 export function describePreview({ rules }) {
   if (!rules?.length) return [html("p", { class: "muted" }, "Valid, and the same as what is stored.")];
   return [html("p", { class: "good" }, rules[0].change === "added" ? "Valid. Saving adds the rule." : "Valid. Saving changes:"), ...details(rules[0])];

@@ -1,7 +1,7 @@
 // The Rules view. The server checks the text as it is typed, with a dry run.
 
 import { call, get } from "./api.js";
-import { describeFailure, describeHistory, describePreview } from "./changes.js";
+import { describeFailure, describeHistory, describeNotes, describePreview } from "./changes.js";
 import { selectLine, setText } from "./code.js";
 import { $, html, onSubmit, render } from "./dom.js";
 import { Draft, readRule } from "./draft.js";
@@ -83,7 +83,7 @@ async function check(message = "No edits.") {
   try {
     const preview = await (isAdmin() ? draft.preview() : call("POST", "validate", { yaml: text }));
     if (stale()) return;
-    render($("verdict"), isAdmin() ? describePreview(preview) : html("p", { class: "good" }, "Valid."));
+    render($("verdict"), isAdmin() ? describePreview(preview) : html("p", { class: "good" }, "Valid."), describeNotes(preview.notes));
     $("save").disabled = !preview.rules?.length;
   } catch (error) {
     if (!stale()) await showFailure(error);
@@ -116,12 +116,12 @@ async function commit(edit) {
   const [mine, { name, text }] = [draft, draft];
   $("save").disabled = true;
   try {
-    const { revision } = await edit();
+    const { revision, notes = [] } = await edit();
     const stored = new Draft(name, await readRule(name));
     if (mine.text !== text) stored.text = mine.text; // typed meanwhile
     drafts.set(name, stored);
     if (draft !== mine) return;
-    if (stored.base.version) open(stored, `Saved as revision ${revision}.`);
+    if (stored.base.version) open(stored, [`Saved as revision ${revision}.`, ...notes].join(" "));
     else location.hash = "#rules";
     listed = (await get("rules")).rules;
     showNames(draft?.name);
