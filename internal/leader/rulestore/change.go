@@ -104,6 +104,7 @@ func describeRule(before, after *rules.Rule, d ruleset.RuleDelta) RuleChange {
 	for _, o := range slices.Concat(d.Put, d.Patterns) {
 		keys = append(keys, o.Key)
 	}
+	keys = slices.Compact(keys) // a key is named once for each of its overrides
 	keys = append(keys, removedPatterns(before, after)...)
 	for i, key := range keys {
 		if len(c.Details) == maxDetails {

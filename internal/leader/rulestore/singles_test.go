@@ -58,6 +58,7 @@ func TestATemporaryOverrideGivesBackTheOneBeneathIt(t *testing.T) {
 	targets := [][2]string{{"api", "applied"}, {"api", "k"}, {"api", "p*"}, {"api", "trial"}, {"file", "k"}}
 	for _, target := range targets {
 		change := r.do(override(target[0], target[1], "9/s", time.Now().Add(time.Second)))
+		require.Len(t, change.Rules[0].Details, 1)
 		assert.Regexp(t, `-> 9/s, until \S+, then 3/s`, change.Rules[0].Details[0])
 	}
 	for _, replica := range []replica{r, other, open(t, etcd.Client())} {
