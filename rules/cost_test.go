@@ -24,16 +24,17 @@ const (
 	mostParses   = 4
 	longestParse = time.Minute
 	longestText  = 2 << 20
+	seedBytes    = 128 << 10
 )
 
 // FuzzParseCost parses a head and then a unit many times over, each with its
 // number in place of any N. A short input so stands for a large file.
 func FuzzParseCost(f *testing.F) {
+	f.Add("rules:\n", "- "+strings.Repeat("? ", 200)+"\n", uint32(5000))
+	f.Add("rules:\r", "- "+strings.Repeat("? ", 50)+"\r", uint32(20_000))
 	padded := "rules:\n- {name: a, limit: &padded '1/s" + strings.Repeat(" ", 200_000) + "'}\n"
 	longTag := "%TAG ! tag:" + strings.Repeat("a", 200_000) + "\n---\n"
 	for _, seed := range [][2]string{
-		{"rules:\n", "- " + strings.Repeat("? ", 200) + "\n"},
-		{"rules:\r", "- " + strings.Repeat("? ", 50) + "\r"},
 		{"rules:\n", "-\t" + strings.Repeat("-\t", 50) + "\n"},
 		{"rules: [", "?,"},
 		{"rules: {", "a,"},
@@ -47,10 +48,10 @@ func FuzzParseCost(f *testing.F) {
 		{longTag, "- !a a\n"},
 		{"rules:\n- {name: a, limit: 1/s, overrides: &list [" + strings.Repeat("{key: k},", 1000) + "]}\n", "- {name: rN, overrides: *list}\n"},
 		{"rules:\n- name: a\n  limit: 1/s\n  overrides:\n", "  - {key: 'N" + strings.Repeat("*", 1000) + "', limit: 1/s}\n"},
-		{"rules:\n- name: a\n  limit: 1/s\n  overrides:\n", "  - {key: kN, limit: N/s}\n"},
-		{"rules:\n", "- {name: rN, limit: 1/s, envoy: {domain: dN, descriptor: [{key: a, value: 'a*'}, {key: b}]}}\n"},
+		{"rules:\n- name: a\n  concurrency: 1\n  overrides:\n", "  - {key: kN, concurrency: N}\n"},
+		{"rules:\n", "- {name: rN, limit: unlimited, envoy: {domain: dN, descriptor: [{key: a, value: 'a*'}, {key: b}]}}\n"},
 	} {
-		f.Add(seed[0], seed[1], uint32(longestText/len(seed[1])/2))
+		f.Add(seed[0], seed[1], uint32(seedBytes/len(seed[1])))
 	}
 	f.Fuzz(func(t *testing.T, head, unit string, times uint32) {
 		text := []byte(head)

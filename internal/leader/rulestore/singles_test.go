@@ -42,7 +42,7 @@ func (r replica) applyText(text string) rulestore.Change {
 	return r.do(rulestore.Apply(set, false, everything()))
 }
 
-func inHours(n time.Duration) time.Time { return time.Now().Add(n * time.Hour) }
+func inHours(n int) time.Time { return time.Now().Add(time.Duration(n) * time.Hour) }
 
 func TestATemporaryOverrideGivesBackTheOneBeneathIt(t *testing.T) {
 	t.Parallel()
@@ -84,7 +84,7 @@ func TestDeletingAnOverrideUncoversTheNext(t *testing.T) {
 	assert.Empty(t, r.overrides("a", "k"))
 
 	for i := range rules.MaxOverridesOfKey {
-		r.do(override("a", "k", "1/s", inHours(time.Duration(100-i))))
+		r.do(override("a", "k", "1/s", inHours(100-i)))
 	}
 	require.ErrorContains(t, r.try(override("a", "k", "1/s", inHours(1))), "more than 16 overrides")
 }
