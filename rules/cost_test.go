@@ -23,7 +23,7 @@ const (
 	// A text that is not YAML is parsed again to find the line at fault.
 	mostParses   = 4
 	longestParse = time.Minute
-	longestText  = 2 << 20
+	longestTail  = 2 << 20
 	seedBytes    = 128 << 10
 )
 
@@ -32,7 +32,9 @@ const (
 func FuzzParseCost(f *testing.F) {
 	f.Add("rules:\n", "- "+strings.Repeat("? ", 200)+"\n", uint32(5000))
 	f.Add("rules:\r", "- "+strings.Repeat("? ", 50)+"\r", uint32(20_000))
-	padded := "rules:\n- {name: a, limit: &padded '1/s" + strings.Repeat(" ", 200_000) + "'}\n"
+	padded := "rules:\n- {name: a, limit: &padded '1/s" + strings.Repeat(" ", 4_000_000) + "'}\n"
+	f.Add(padded, "- {name: rN, limit: *padded}\n", uint32(40_000))
+	f.Add("", "%TAG !aN! a\n", uint32(150_000))
 	longTag := "%TAG ! tag:" + strings.Repeat("a", 200_000) + "\n---\n"
 	for _, seed := range [][2]string{
 		{"rules:\n", "-\t" + strings.Repeat("-\t", 50) + "\n"},
@@ -43,8 +45,6 @@ func FuzzParseCost(f *testing.F) {
 		{"rules:\n", "#\n #\n\n"},
 		{`{"rules": [`, `{"name": "rN", "limit": "1/s"},`},
 		{"rules: [[", "[a, b],          "},
-		{"", "%TAG !aN! a\n"},
-		{padded, "- {name: rN, limit: *padded}\n"},
 		{longTag, "- !a a\n"},
 		{"rules:\n- {name: a, limit: 1/s, overrides: &list [" + strings.Repeat("{key: k},", 1000) + "]}\n", "- {name: rN, overrides: *list}\n"},
 		{"rules:\n- name: a\n  limit: 1/s\n  overrides:\n", "  - {key: 'N" + strings.Repeat("*", 1000) + "', limit: 1/s}\n"},
@@ -55,7 +55,7 @@ func FuzzParseCost(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, head, unit string, times uint32) {
 		text := []byte(head)
-		for i := 0; i < int(times) && unit != "" && len(text) < longestText; i++ {
+		for i := 0; i < int(times) && unit != "" && len(text)-len(head) < longestTail; i++ {
 			text = append(text, strings.ReplaceAll(unit, "N", strconv.Itoa(i))...)
 		}
 		var root *yaml.Node
