@@ -2,7 +2,6 @@ package agent_test
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -52,7 +52,7 @@ type storedRecord struct {
 
 // server is a leader or a daemon's relay. Its streams end with life.
 type server struct {
-	ledger.Server
+	session.Server
 	now  func() time.Duration
 	life context.Context //nolint:containedctx // It stands for a process.
 }
@@ -111,33 +111,23 @@ func (f *fleet) edit(rulesYAML string) {
 // elect starts a term from what was stored. f.stop kills its leader.
 func (f *fleet) elect() {
 	f.term++
-	due, store := wake.New(), wake.New()
-	ledger := ledger.New(f.now(), time.Now(), ledger.Config{
-		Term: f.term, Rules: f.rules, Roster: f.roster, Shards: 2, OnDue: due.Send, OnStore: store.Send,
-	})
+	store := wake.New()
+	ledger := ledger.New(f.now(), time.Now(), ledger.Config{Term: f.term, Rules: f.rules, Roster: f.roster, Shards: 2, OnStore: store.Send})
 	for _, stored := range f.records {
 		stored.Age = time.Since(stored.at)
 		ledger.Restore(f.now(), stored.Record)
 	}
 	life, kill := context.WithCancel(context.Background())
 	var running sync.WaitGroup
+	running.Go(func() { ledger.Due().Run(life, f.now, func() { ledger.Tick(f.now(), time.Now()) }) })
 	running.Go(func() {
-		tick, wake := time.NewTimer(0), time.NewTimer(0)
-		for {
+		for routine := time.Tick(protocol.DefaultInterval); life.Err() == nil; {
+			f.store(ledger)
 			select {
 			case <-life.Done():
-				return
-			case <-tick.C:
-				ledger.Tick(f.now(), time.Now())
-				f.store(ledger)
-				tick.Reset(ledger.Interval())
+			case <-routine:
 			case <-store:
-				f.store(ledger)
-			case <-wake.C:
-				ledger.Wake(f.now())
-			case <-due:
 			}
-			wake.Reset(min(ledger.Due()-f.now(), time.Hour))
 		}
 	})
 	f.ledger, f.stop = ledger, func() { kill(); running.Wait() }
@@ -186,7 +176,7 @@ func (f *fleet) join(options ...agent.Option) *node {
 func (f *fleet) dial(upstream func() *server, options ...agent.Option) *node {
 	n := &node{t: f.t}
 	var err error
-	n.Agent, err = agent.Over(func(ctx context.Context, d *driver.Driver) {
+	n.Agent, err = agent.Over(driver.Transport{Run: func(ctx context.Context, d *driver.Driver) {
 		for ctx.Err() == nil {
 			if s := upstream(); s != nil && s.life.Err() == nil && !n.cut.Load() {
 				n.converse(ctx, d, s)
@@ -196,29 +186,24 @@ func (f *fleet) dial(upstream func() *server, options ...agent.Option) *node {
 			case <-time.After(redial):
 			}
 		}
-	}, options...)
+	}}, options...)
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { require.NoError(f.t, n.Close()) })
 	return n
 }
 
 func (n *node) converse(ctx context.Context, d *driver.Driver, s *server) {
-	p := &pipe{node: n, server: s, ready: wake.New()}
-	p.life, p.end = context.WithCancel(s.life)
-	defer p.end()
-	var err error
-	if p.link, err = s.Join(s.now(), d.Hello, p.ready.Send); err == nil {
-		_ = d.Session(ctx, p) // Whatever ends it, the next one follows.
-		p.link.Close()
+	life, end := context.WithCancel(s.life)
+	defer end()
+	if direct, err := driver.NewPipe(life, s, s.now, d.Hello); err == nil {
+		_ = d.Session(ctx, &pipe{Pipe: direct, node: n, life: life, end: end}) // Whatever ends it, the next one follows.
 	}
 }
 
-// pipe is one stream. Once it has lost a message it delivers no other.
+// pipe is one stream, with a delay. Once it has lost a message it delivers no other.
 type pipe struct {
+	*driver.Pipe
 	node   *node
-	server *server
-	link   *ledger.Link
-	ready  wake.Signal
 	life   context.Context //nolint:containedctx // It stands for a connection.
 	end    context.CancelFunc
 	broken atomic.Bool
@@ -233,31 +218,22 @@ func (p *pipe) carry() bool {
 }
 
 func (p *pipe) Send(report *protocol.Report) error {
-	own := *report
-	own.Asks = slices.Clone(own.Asks)
-	for i := range own.Asks {
-		own.Asks[i].Parts = slices.Clone(own.Asks[i].Parts)
-	}
 	p.node.reports.Add(1)
-	p.node.asks.Add(int64(len(own.Asks)))
+	p.node.asks.Add(int64(len(report.Asks)))
 	if !p.carry() {
 		return p.life.Err()
 	}
-	return p.server.Report(p.server.now(), p.link, &own)
+	return p.Pipe.Send(report)
 }
 
 func (p *pipe) Recv() (protocol.Update, error) {
 	for {
-		if update, ok := p.link.Drain(p.server.now()); ok && p.carry() {
-			return update, nil
+		update, err := p.Pipe.Recv()
+		if err != nil && p.broken.Load() {
+			<-p.life.Done() // Not even the end of the stream gets through.
 		}
-		if err := p.link.Err(); err != nil && !p.broken.Load() {
-			return protocol.Update{}, err
-		}
-		select {
-		case <-p.life.Done():
-			return protocol.Update{}, p.life.Err()
-		case <-p.ready:
+		if err != nil || p.carry() {
+			return update, err
 		}
 	}
 }

@@ -1,5 +1,8 @@
 package allocator
 
+// PerSecond is the rate of one token a second.
+const PerSecond = 1_000_000
+
 // Share is a part of a limit.
 type Share struct {
 	// Rate is in millionths of a token a second. A share without one is stock.

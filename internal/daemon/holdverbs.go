@@ -28,10 +28,11 @@ func (s *service) beginReserve(ctx context.Context, request *daemonv1.ReserveReq
 		return begun{err: err}
 	}
 	check := ration.Check{Rule: request.GetRule(), Key: request.GetKey(), Cost: costOrOne(request.Cost)}
+	began := s.agent.Now()
 	call := s.beginAllow(ctx, check)
 	call.grant = func(_ context.Context, decision ration.Decision) (*daemonv1.Decision, error) {
 		held.reservation = &ration.Reservation{Decision: decision}
-		limiter.Reserved(check.Key, check.Cost, held.reservation)
+		limiter.Reserved(check.Key, check.Cost, began, held.reservation)
 		return s.keep(held, decision), nil
 	}
 	return call

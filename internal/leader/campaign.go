@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ration-limiter/ration/election"
-	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/leader/checkpoint"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/rules"
@@ -70,8 +69,8 @@ func (r *replica) lead(ctx context.Context, term *election.Term, log *zap.Logger
 		return err
 	}
 	running.Go(func() { d.store.Keep(held, d.ledger, d.now) })
-	running.Go(func() { d.tick(held) })
-	running.Go(func() { d.wake(held) })
+	running.Go(func() { d.keepTime(held) })
+	running.Go(func() { d.govern(held) })
 	running.Go(func() { d.followRules(r.rules.Watch(held)) })
 	if r.file != nil {
 		running.Go(func() { r.rules.KeepFile(held, r.file, term, r.fileError.Store) })
@@ -90,7 +89,7 @@ func (r *replica) lead(ctx context.Context, term *election.Term, log *zap.Logger
 
 // load builds the term's ledger from the rules, the roster and the checkpoints.
 func (r *replica) load(ctx context.Context, term *election.Term, log *zap.Logger) (d *driver, err error) {
-	d = &driver{term: term, governor: r.governor, began: time.Now(), due: wake.New()}
+	d = &driver{term: term, governor: r.governor, began: time.Now()}
 	if d.rules, err = r.loadRules(ctx, term, log); err != nil {
 		return nil, err
 	}
@@ -99,8 +98,7 @@ func (r *replica) load(ctx context.Context, term *election.Term, log *zap.Logger
 	if err != nil {
 		return nil, err
 	}
-	config := ledger.Config{Term: term.Number(), Rules: d.rules, Roster: d.store.Roster()}
-	config.OnDue, config.OnStore = d.due.Send, d.store.Wanted
+	config := ledger.Config{Term: term.Number(), Rules: d.rules, Roster: d.store.Roster(), OnStore: d.store.Wanted}
 	if term.Usurped() {
 		config.Overlap = election.TTL
 	}

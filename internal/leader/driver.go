@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/election"
-	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/leader/checkpoint"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/protocol/stream"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -25,7 +25,6 @@ type driver struct {
 	// rules are the ones that the term began with.
 	rules *rules.Set
 	began time.Time
-	due   wake.Signal
 
 	// gate is read-locked by whatever can spend, so that nothing does after stop.
 	gate    sync.RWMutex
@@ -66,9 +65,9 @@ func (d *driver) serve(s *stream.Stream, halt <-chan struct{}) error {
 	return s.Serve(halt, d, d.clock)
 }
 
-// Join implements ledger.Server. Like Report, it reads the clock again,
+// Join implements session.Server. Like Report, it reads the clock again,
 // since it may have waited.
-func (d *driver) Join(_ time.Duration, hello protocol.Hello, notify func()) (link *ledger.Link, err error) {
+func (d *driver) Join(_ time.Duration, hello protocol.Hello, notify func()) (link *session.Link, err error) {
 	err = d.act(func(now time.Duration) error {
 		link, err = d.ledger.Join(now, hello, notify)
 		return err
@@ -76,8 +75,8 @@ func (d *driver) Join(_ time.Duration, hello protocol.Hello, notify func()) (lin
 	return link, err
 }
 
-// Report implements ledger.Server.
-func (d *driver) Report(_ time.Duration, link *ledger.Link, report *protocol.Report) error {
+// Report implements session.Server.
+func (d *driver) Report(_ time.Duration, link *session.Link, report *protocol.Report) error {
 	busy := d.governor.busy()
 	if busy {
 		d.governor.takeTurn()
@@ -89,33 +88,30 @@ func (d *driver) Report(_ time.Duration, link *ledger.Link, report *protocol.Rep
 	})
 }
 
-func (d *driver) tick(ctx context.Context) {
-	for timer := time.NewTimer(0); ; {
-		select {
-		case <-timer.C:
-		case <-ctx.Done():
-			return
+// keepTime gives the ledger its ticks, while the term is trusted.
+func (d *driver) keepTime(ctx context.Context) {
+	due := d.ledger.Due()
+	due.Run(ctx, d.now, func() {
+		err := d.act(func(now time.Duration) error {
+			d.ledger.Tick(now, time.Now())
+			return nil
+		})
+		if err != nil {
+			due.Clear()
+			due.By(d.now() + protocol.DefaultInterval)
 		}
-		timer.Reset(d.ledger.Interval())
-		d.ledger.Tick(d.now(), time.Now())
-		d.ledger.SetInterval(d.governor.measure(d.ledger.Agents()))
-	}
+	})
 }
 
-func (d *driver) wake(ctx context.Context) {
-	timer := time.NewTimer(0)
-	for {
+// govern fits the ledger's interval to the load.
+func (d *driver) govern(ctx context.Context) {
+	for timer := time.NewTimer(0); ; timer.Reset(d.ledger.Interval()) {
 		select {
 		case <-timer.C:
-			if d.act(func(now time.Duration) error { d.ledger.Wake(now); return nil }) != nil {
-				timer.Reset(protocol.DefaultInterval)
-				continue
-			}
-		case <-d.due:
+			d.ledger.SetInterval(d.governor.measure(d.ledger.Agents()))
 		case <-ctx.Done():
 			return
 		}
-		timer.Reset(d.ledger.Due() - d.now())
 	}
 }
 

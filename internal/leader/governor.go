@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 )
 
 const (
@@ -103,7 +103,7 @@ func (g *governor) measure(agents int) time.Duration {
 }
 
 // admit counts a report and sheds its asks if they are stale. Usage is never shed.
-func (g *governor) admit(link *ledger.Link, report *protocol.Report, now time.Duration, busy bool) {
+func (g *governor) admit(link *session.Link, report *protocol.Report, now time.Duration, busy bool) {
 	g.reports.Add(1)
 	g.asks.Add(int64(len(report.Asks)))
 	block, age := g.block(), link.Age(now, report)

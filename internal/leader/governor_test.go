@@ -10,6 +10,7 @@ import (
 	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/tokens"
 )
 
@@ -33,7 +34,7 @@ func TestTheIntervalFollowsAgentsAndTheWaitForATurn(t *testing.T) {
 	})
 }
 
-func openLink(t *testing.T, now time.Duration) *ledger.Link {
+func openLink(t *testing.T, now time.Duration) *session.Link {
 	t.Helper()
 	ledger := ledger.New(now, time.Now(), ledger.Config{Term: 1})
 	link, err := ledger.Join(now, protocol.Hello{ID: 1}, func() {})

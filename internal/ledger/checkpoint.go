@@ -5,24 +5,26 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/base/fifo"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 )
 
 // Checkpoint is one round of storing changed keys. The driver calls Next and
 // stores the records, retrying as needed, until there are none; then it calls
 // Stored. One round runs at a time.
 type Checkpoint struct {
-	ledger   *Ledger
-	begun    time.Duration
-	applied  map[*Member]uint64
-	accounts []pending
-	dormant  []protocol.Record
+	ledger    *Ledger
+	begun     time.Duration
+	applied   map[*session.Member]uint64
+	accounts  []unsavedAccount
+	unmatched []protocol.Record
 }
 
-type pending struct {
-	account *account
-	shard   *shard
-	refills time.Duration
+type unsavedAccount struct {
+	*account
+	// lasts is how long the key's state matters.
+	lasts time.Duration
 }
 
 // Resave has the next checkpoint store, of one part of all keys, every one that
@@ -30,62 +32,70 @@ type pending struct {
 // before the first can be deleted.
 func (l *Ledger) Resave(now time.Duration, part, parts int) {
 	if part == 0 {
-		l.dormant.resave()
+		l.unmatched.resave()
 	}
 	for i := part; i < len(l.shards); i += parts {
 		s := &l.shards[i]
-		s.mu.Lock()
-		s.idle.Each(func(a *account) {
-			a.unsaved = a.unsaved || a.lasting(now) || a.inherits
-			s.list(a)
+		s.locked(func() {
+			s.idle.Each(func(a *account) {
+				a.noteChange(now)
+				s.listUnsaved(a)
+			})
 		})
-		s.mu.Unlock()
 	}
 }
 
 // Checkpoint begins a round. It returns nil while the leader still waits for agents.
 func (l *Ledger) Checkpoint(now time.Duration) *Checkpoint {
-	if l.recovering.Load() {
+	if l.waitsForAgents(now) {
 		return nil
 	}
 	at := l.moment(now)
-	c := &Checkpoint{ledger: l, begun: now, applied: map[*Member]uint64{}, dormant: l.dormant.toSave()}
+	c := &Checkpoint{ledger: l, begun: now, applied: map[*session.Member]uint64{}, unmatched: l.unmatched.toSave()}
 	for _, m := range l.members.All() {
-		c.applied[m] = m.applied.Load()
+		c.applied[m] = m.Applied()
 	}
 	for i := range l.shards {
 		s := &l.shards[i]
-		s.mu.Lock()
-		for _, a := range s.unsaved {
-			a.listed, a.unsaved = false, true // That keeps it until Next.
-			c.accounts = append(c.accounts, pending{a, s, max(a.pool.until(at, a.limit.Burst, a.limit), a.paused(now))})
-		}
-		s.unsaved = nil
-		s.mu.Unlock()
+		s.locked(func() {
+			s.takeUnsaved(func(a *account) {
+				a.unsaved = true // That keeps it until Next.
+				c.accounts = append(c.accounts, unsavedAccount{a, max(a.pool.UntilFresh(at), a.paused(now))})
+			})
+		})
 	}
 	// Where the write budget is short, the keys that would lose most go first.
-	slices.SortFunc(c.accounts, func(a, b pending) int { return cmp.Compare(b.refills, a.refills) })
+	slices.SortFunc(c.accounts, func(a, b unsavedAccount) int { return cmp.Compare(b.lasts, a.lasts) })
 	return c
 }
 
+// waitsForAgents is Recovering, but also waits until the end of recovery has come to every key.
+func (l *Ledger) waitsForAgents(now time.Duration) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.recovery.expected == 0 {
+		l.advanceRecovery(l.moment(now))
+	}
+	return l.Recovering()
+}
+
 // Left returns how many keys the round has yet to give.
-func (c *Checkpoint) Left() int { return len(c.accounts) + len(c.dormant) }
+func (c *Checkpoint) Left() int { return len(c.accounts) + len(c.unmatched) }
 
 // Next returns the current records of up to most keys, slowest first.
 func (c *Checkpoint) Next(now time.Duration, most int) []protocol.Record {
-	at := c.ledger.moment(now)
-	records := make([]protocol.Record, min(most, len(c.accounts)))
-	for i := range records {
-		a, s := c.accounts[i].account, c.accounts[i].shard
-		s.mu.Lock()
-		a.advance(at)
-		records[i] = protocol.Record{Key: a.key(), State: c.ledger.state(at, s, a), Hashed: a.hashed}
-		a.unsaved = false
-		s.mu.Unlock()
+	l := c.ledger
+	at := l.moment(now)
+	records := make([]protocol.Record, 0, min(most, c.Left()))
+	for _, a := range fifo.Take(&c.accounts, most) {
+		s := &l.shards[a.shard]
+		s.locked(func() {
+			a.advance(at)
+			records = append(records, protocol.Record{Key: a.key(), State: l.state(at, s, a.account), Hashed: a.hashed})
+			a.unsaved = false
+		})
 	}
-	c.accounts = c.accounts[len(records):]
-	for ; len(records) < most && len(c.dormant) > 0; c.dormant = c.dormant[1:] {
-		record := c.dormant[0]
+	for _, record := range fifo.Take(&c.unmatched, most-len(records)) {
 		record.Age += now
 		records = append(records, record)
 	}
@@ -96,7 +106,7 @@ func (c *Checkpoint) Next(now time.Duration, most int) []protocol.Record {
 // had left go from the roster.
 func (c *Checkpoint) Stored() {
 	for m, seq := range c.applied {
-		m.durable.Store(seq)
+		m.SetDurable(seq)
 	}
 	l := c.ledger
 	l.mu.Lock()

@@ -28,8 +28,8 @@ func TestRestoringABurstThatWasLoweredWithoutALeaderMintsNothing(t *testing.T) {
 	// For three seconds the agent has spent all of its old share, which leaves 40 of the old burst.
 	require.NoError(t, ledger.Report(now, link, &protocol.Report{
 		Seq: 1, Term: 1, Clock: now, Opened: true,
-		Records: []protocol.Record{{Key: key, State: protocol.State{Term: 1, Serial: 1, Level: 150, Burst: 150}, Age: 3 * time.Second}},
-		Usages:  []protocol.Usage{{Key: key, Spent: 1010, Span: 3 * time.Second, Held: allocator.Share{Rate: 300 * tokens.PerSecond, Cap: 110}}},
+		Records: []protocol.Record{{Key: key, State: protocol.State{Term: 1, Serial: 1, Snapshot: tokens.Snapshot{Level: 150, Burst: 150}}, Age: 3 * time.Second}},
+		Usages:  []protocol.Usage{{Key: key, Charges: []protocol.Charge{{Tokens: 1010}}, Held: allocator.Share{Rate: 300 * tokens.PerSecond, Cap: 110}}},
 	}))
 	ledger.SetRules(now, withBurst("150"))
 

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// minHolds is the fewest hold times on which a limit changes.
+	// minHolds is the fewest hold times whose mean is trusted.
 	minHolds = 8
 	// rememberLimit is how long an unused key keeps a lowered limit.
 	rememberLimit = time.Minute
@@ -23,28 +23,35 @@ type latencyControl struct {
 }
 
 // followLatency moves a concurrency limit towards the one at which permits are
-// held for the target. By Little's law a saturated backend's latency is
-// proportional to the limit, so the ratio of the two says how far to go.
-func (l *Ledger) followLatency(at moment, a *account, usage *protocol.Usage) {
-	c, target, limit := &a.shared.latency, a.limit.TargetLatency, a.pool.Level
-	if at.now < c.from {
+// held for the target.
+func (a *account) followLatency(now, interval time.Duration, usage *protocol.Usage) {
+	c := &a.shared.latency
+	if now < c.from {
 		return
 	}
-	c.holds, c.holdTime = c.holds+usage.Holds, tokens.Add(c.holdTime, usage.HoldTime)
-	if c.holds < minHolds || at.now < c.from+l.Interval() {
+	c.holds = tokens.Sum(c.holds, usage.Holds)
+	c.holdTime = tokens.Add(c.holdTime, usage.HoldTime)
+	if c.holds < minHolds || now < c.from+interval {
 		return
 	}
 	mean := max(c.holdTime/time.Duration(c.holds), 1)
-	// Half of the way each time damps the noise of a few samples.
+	*c = latencyControl{from: now + min(mean, protocol.Lease)}
+	demand, _ := a.shared.book.Demand()
+	a.setPermits(now, nextLimit(a.pool.Level(), demand, mean, a.limit().TargetLatency))
+	a.keepUntil(now + rememberLimit)
+}
+
+// nextLimit uses Little's law: a saturated backend's latency is proportional to
+// the limit. Going half of the way each time damps the noise of a few samples.
+func nextLimit(limit, demand int64, mean, target time.Duration) int64 {
 	ideal := min(tokens.MulDiv(limit, int64(target), int64(mean)), 2*limit)
-	next := (limit + ideal) / 2
-	if demand, _ := a.shared.Demand(); mean < target {
-		if next = max(next, min(ideal, limit+1), limit); demand < limit {
-			next = limit // An unused limit proves nothing.
-		}
+	halfway := (limit + ideal) / 2
+	switch {
+	case mean >= target:
+		return halfway
+	case demand < limit:
+		return limit // An unused limit proves nothing.
+	default:
+		return max(halfway, min(ideal, limit+1))
 	}
-	*c = latencyControl{from: at.now + min(mean, protocol.Lease)}
-	a.pool.Level = min(max(next, 1), a.limit.Burst)
-	a.more().keepUntil = at.now + rememberLimit
-	a.fitPartition()
 }

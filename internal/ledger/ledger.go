@@ -1,15 +1,19 @@
 package ledger
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/base/schedule"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
+
+const defaultShards = 64
 
 // Config describes a term.
 type Config struct {
@@ -21,30 +25,31 @@ type Config struct {
 	Roster []protocol.AgentID
 	// Overlap is how much longer the previous leader may believe that it leads.
 	Overlap time.Duration
-	// Shards is the number of locks over the keys. The default is 64, and more than
-	// HashedBuckets go unused.
+	// Shards is the number of locks over the keys. The default is 64.
 	Shards int
-	// OnDue, if set, is called when Due has moved earlier, and OnStore when a
-	// write to etcd is awaited. They are called under locks and must not block.
-	OnDue, OnStore func()
+	// OnStore, if set, is called when a write to etcd is awaited. It is called
+	// under locks and must not block.
+	OnStore func()
+	// InProcess says that the ledger lives and dies with its one agent. It then
+	// stores nothing, and the agent need not show that it is alive.
+	InProcess bool
 }
-
-const defaultShards = 64
 
 // Ledger is the state of every key during one term.
 type Ledger struct {
-	term           int64
-	onDue, onStore func()
-	shards         []shard
-	dormant        dormant
-	members        Members
-	book           atomic.Pointer[rulebook]
-	interval       atomic.Int64
-	wallOffset     atomic.Int64
-	due            schedule.Due
-	recovering     atomic.Bool
-	// emptyAt, if set, is when the shares of agents that never reported ended.
-	emptyAt atomic.Pointer[time.Duration]
+	term      int64
+	inProcess bool
+	onStore   func()
+
+	rulebook  atomic.Pointer[rulebook]
+	shards    []shard
+	unmatched unmatched
+	members   session.Members
+
+	due        *schedule.Due
+	interval   atomic.Int64
+	intervalAt atomic.Int64 // when the next interval's work may begin
+	wallOffset atomic.Int64
 
 	mu       sync.Mutex // orders joins, rule changes and roster changes
 	recovery recovery
@@ -53,133 +58,114 @@ type Ledger struct {
 
 // New returns the ledger of a term that began at now, when the wall clock read wall.
 func New(now time.Duration, wall time.Time, config Config) *Ledger {
-	l := &Ledger{term: config.Term, onDue: orNothing(config.OnDue), onStore: orNothing(config.OnStore)}
-	if config.Shards <= 0 {
-		config.Shards = defaultShards
+	l := &Ledger{term: config.Term, inProcess: config.InProcess, onStore: config.OnStore, due: schedule.NewDue(now)}
+	if l.onStore == nil {
+		l.onStore = func() {}
 	}
-	l.shards = make([]shard, config.Shards)
-	l.book.Store(new(rulebook).revise(config.Rules, config.Shards))
+	l.shards = make([]shard, cmp.Or(config.Shards, defaultShards))
+	l.rulebook.Store(new(rulebook).revise(config.Rules, len(l.shards)))
 	l.SetInterval(protocol.DefaultInterval)
-	l.due.Set(tokens.Forever)
 	l.setWall(now, wall)
-	l.roster.store(config.Roster)
-	l.beginRecovery(now, config)
+	l.roster.load(config.Roster)
+	l.recovery.begin(now, config)
 	return l
-}
-
-func orNothing(f func()) func() {
-	if f == nil {
-		return func() {}
-	}
-	return f
 }
 
 func (l *Ledger) setWall(now time.Duration, wall time.Time) {
 	l.wallOffset.Store(wall.UnixNano() - int64(now))
 }
 
-func (l *Ledger) moment(now time.Duration) moment {
-	return moment{now, now + time.Duration(l.wallOffset.Load())}
+func (l *Ledger) moment(now time.Duration) tokens.Moment {
+	return tokens.Moment{Now: now, Wall: now + time.Duration(l.wallOffset.Load())}
 }
 
-// Interval returns how often agents report and Tick should be called.
+// Interval returns how often agents report.
 func (l *Ledger) Interval() time.Duration { return time.Duration(l.interval.Load()) }
 
 // SetInterval changes the interval, to at most a second. A busy leader
 // lengthens it.
 func (l *Ledger) SetInterval(interval time.Duration) {
-	l.interval.Store(int64(min(max(interval, time.Millisecond), time.Second)))
+	l.interval.Store(int64(protocol.ClampInterval(interval)))
 }
 
-// Join implements Server.
-func (l *Ledger) Join(now time.Duration, hello protocol.Hello, notify func()) (*Link, error) {
+// Join implements session.Server.
+func (l *Ledger) Join(now time.Duration, hello protocol.Hello, notify func()) (*session.Link, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	first := protocol.Update{Term: l.term, Interval: l.Interval(), Rules: l.book.Load().set}
+	first := protocol.Update{Term: l.term, Interval: l.Interval(), Rules: l.rulebook.Load().set}
 	link, err := l.members.Join(now, hello, first, notify)
-	if err == nil && !l.roster.join(link) {
+	switch {
+	case err != nil:
+		return nil, err
+	case l.inProcess:
+		link.SetSeats([]protocol.Seat{{Count: 1}})
+	case !l.roster.join(link):
 		l.onStore()
 	}
-	return link, err
+	l.advanceRecovery(l.moment(now)) // With an empty roster there is nobody to wait for.
+	l.rouse()
+	return link, nil
 }
 
-// Report implements Server.
-func (l *Ledger) Report(now time.Duration, link *Link, report *protocol.Report) error {
-	fresh, err := link.Begin(now, report)
-	if err != nil {
+// Report implements session.Server.
+func (l *Ledger) Report(now time.Duration, link *session.Link, report *protocol.Report) error {
+	if err := link.Take(now, report, handler{l}); err != nil {
 		return err
 	}
-	at, receipt := l.moment(now), Receipt{Interval: l.Interval(), Lease: protocol.Lease, Recovering: l.recovering.Load()}
-	if receipt.Recovering && now < l.recovery.renewFrom {
-		receipt.Lease = 0
-	}
-	for i := range report.Records {
-		l.inherit(at, &report.Records[i], true)
-		if !link.Opening() && !report.Replay {
-			// The agent is closing and takes its memory along, so etcd must have it.
-			l.withAccount(at, report.Records[i].Key, capped, func(_ *shard, a *account) { a.unsaved = true })
-		}
-	}
-	l.noteUsages(at, link, report, fresh)
-	if report.Opened && !report.Replay {
-		for _, key := range link.Open() {
-			l.withShared(at, key, func(a *account) { a.shared.Sweep(link) })
-		}
-	}
-	for _, cancel := range report.Cancels {
-		l.cancel(at, link, cancel)
-	}
-	l.answerAsks(at, link, report.Asks)
-	link.Finish(report, receipt)
-
-	if report.Opened && receipt.Recovering {
-		l.heardFrom(at, link.member.id)
+	if report.Opened && !l.recovery.in(settled) {
+		l.heardFrom(l.moment(now), link.Member().ID())
 	}
 	if report.Closing {
-		link.Close()
-		for _, key := range link.member.Keys() {
-			l.withShared(at, key, func(a *account) { a.shared.Dismiss(link) })
-		}
-		link.member.Leave()
-		l.expire(at)
+		l.expire(now)
 	}
+	l.rouse()
 	return nil
 }
 
-// Tick does an interval's work, which follows the keys that changed.
+// Due says when Tick should next be called.
+func (l *Ledger) Due() *schedule.Due { return l.due }
+
+// rouse has the next interval's work done. A ledger that nobody calls rests.
+func (l *Ledger) rouse() { l.due.By(time.Duration(l.intervalAt.Load())) }
+
+// Tick does what time has made due.
 func (l *Ledger) Tick(now time.Duration, wall time.Time) {
+	l.due.Clear()
 	l.setWall(now, wall)
 	at := l.moment(now)
-	l.expire(at)
-	for i := range l.shards {
-		s := &l.shards[i]
-		s.mu.Lock()
-		changed := s.changed
-		s.changed = nil
-		for _, a := range changed {
-			a.changed = false
-			a.advance(at)
-			l.review(at, s, a)
-		}
-		s.mu.Unlock()
-		for l.dropIdle(at, s) {
-		}
+	l.checkRecovery(at)
+	l.ringAlarms(at)
+	if int64(now) < l.intervalAt.Load() {
+		l.rouse()
+		return
 	}
+	next := now + l.Interval()
+	l.intervalAt.Store(int64(next))
+	l.due.By(max(l.endInterval(at), next))
 }
 
-// expire takes back the shares of agents whose leases have ended. What they
-// may have held counts as spent.
-func (l *Ledger) expire(at moment) {
+// endInterval does an interval's work, which follows the keys that changed. It
+// returns when there will be more, if no agent reports.
+func (l *Ledger) endInterval(at tokens.Moment) time.Duration {
+	next := tokens.Forever
+	if !l.inProcess {
+		l.expire(at.Now)
+		next = l.members.NextExpiry()
+	}
+	for i := range l.shards {
+		s := &l.shards[i]
+		l.reviewChanged(at, s)
+		next = min(next, l.dropIdle(at, s))
+	}
+	return next
+}
+
+// expire takes back the shares of agents whose leases have ended.
+func (l *Ledger) expire(now time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.members.Expire(at.now, func(m *Member) {
-		for _, key := range m.Keys() {
-			l.withShared(at, key, func(a *account) {
-				a.countSpent(a.shared.Evict(at.now, m), nil, l.recovering.Load())
-				a.unsaved = true // Its only witness may be gone.
-			})
-		}
-		l.roster.leave(m.id, at.now)
+	for _, id := range l.members.Expire(now, handler{l}) {
+		l.roster.leave(id, now)
 		l.onStore()
-	})
+	}
 }

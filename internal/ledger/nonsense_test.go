@@ -11,13 +11,16 @@ import (
 	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
+	"github.com/ration-limiter/ration/internal/testkit/draw"
+	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
 // peer is one stream to a ledger.
 type peer struct {
 	ledger   *ledger.Ledger
-	link     *ledger.Link
+	link     *session.Link
 	sequence uint64
 }
 
@@ -44,14 +47,14 @@ func (p *peer) ask(t *rapid.T, now time.Duration, key protocol.Key) protocol.Ver
 
 // drawNonsense returns a report that no honest agent would send.
 func drawNonsense(t *rapid.T, keys *rapid.Generator[protocol.Key]) *protocol.Report {
-	numbers := rapid.OneOf(rapid.Just[int64](0), upTo(0, rules.MaxTokens))
+	numbers := rapid.OneOf(rapid.Just[int64](0), draw.UpTo(0, rules.MaxTokens))
 	if rapid.IntRange(0, 4).Draw(t, "out of range") == 4 {
-		numbers = rapid.SampledFrom([]int64{0, -1, math.MinInt64, math.MaxInt64, protocol.MaxCount})
+		numbers = rapid.SampledFrom([]int64{0, -1, math.MinInt64, math.MaxInt64, tokens.MaxCount})
 	}
 	n := func() int64 { return numbers.Draw(t, "n") }
 	d := func() time.Duration { return time.Duration(n()) }
 	flag := func() bool { return rapid.Bool().Draw(t, "flag") }
-	report := &protocol.Report{Term: n() % 3, Sent: d(), Clock: d(), Grants: uint64(n()), Replay: flag(), Opened: flag(), Complete: flag(), Lag: d()}
+	report := &protocol.Report{Term: n() % 3, Sent: d(), Clock: d(), Grants: uint64(n()), Replay: flag(), Opened: flag(), Complete: flag(), Lag: d(), Delay: d()}
 	switch key := keys.Draw(t, "key"); rapid.IntRange(0, 3).Draw(t, "kind") {
 	case 0:
 		report.Asks = []protocol.Ask{{ID: uint64(n()), Patience: d(), Parts: []protocol.Part{{Key: key, Cost: n()}}}}
@@ -59,12 +62,17 @@ func drawNonsense(t *rapid.T, keys *rapid.Generator[protocol.Key]) *protocol.Rep
 	case 1:
 		burst := n()
 		report.Records = []protocol.Record{{Key: key, Age: d(), Hashed: flag(), State: protocol.State{
-			Term: n() % 4, Serial: uint64(n()), Burst: burst, Level: burst - n(), TurnsAt: n(), Drains: d(), Hidden: n(), HiddenFor: d(),
+			Term: n() % 4, Serial: uint64(n()), Snapshot: tokens.Snapshot{
+				Burst: burst, Level: burst - n(), TurnsAt: n(), Drains: d(), Former: n(), FormerFor: d(), FormerSteady: flag(),
+			},
 		}}}
 	default:
 		report.Usages = []protocol.Usage{{
-			Key: key, Spent: n(), Spends: []protocol.Spend{{Age: d(), Tokens: n()}}, Overdraft: n(), Unused: n(), Span: d(),
-			Charged: n(), Refunded: n(), Refused: n(), Holds: n(), HoldTime: d(),
+			Key: key, Charges: []protocol.Charge{
+				{Tokens: n(), Age: d()}, {Tokens: n(), Age: d(), Source: protocol.Overdraft},
+				{Tokens: n(), Age: d(), Source: protocol.Adjustment}, {Tokens: -n(), Age: d(), Source: protocol.Adjustment},
+			},
+			InUse: n(), Refused: n(), Holds: n(), HoldTime: d(),
 			Held: allocator.Share{Rate: n(), Cap: n()}, Level: n(), Returned: n(), Demand: n(), Cost: n(),
 		}}
 	}
@@ -93,7 +101,7 @@ func TestNonsenseHurtsNoOtherAgentOrKey(t *testing.T) {
 			}
 			now += protocol.DefaultInterval
 			ledger.Tick(now, epoch.Add(now))
-			ledger.Wake(now)
+			require.NoError(t, ledger.Audit())
 			require.Equal(t, i < 40, honest.ask(t, now, protocol.Key{Rule: "slow", Name: "mine"}) == protocol.Admitted, "ask %d", i)
 			status, _ := ledger.Explain(now, keys.Draw(t, "inspected"))
 			require.LessOrEqual(t, max(status.Level, status.Reserve), status.Limit.Burst, "%+v", status)

@@ -1,13 +1,13 @@
 package ledger
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/base/fifo"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/tokens"
-	"github.com/ration-limiter/ration/rules"
 )
 
 const (
@@ -18,142 +18,171 @@ const (
 	retryGap = 2 * time.Millisecond
 	// maxQueue is the most asks that wait for one key, or in one shard's retries.
 	maxQueue = 1 << 14
+	// maxAlarm is the longest that a queue goes unvisited, so that the asks of
+	// agents that have gone do not stay in it.
+	maxAlarm = time.Minute
 )
 
 // heldAsk is an ask that has not been answered yet.
 type heldAsk struct {
 	protocol.Ask
-	link  *Link
+	link  *session.Link
 	until time.Duration // the end of its hold, if it has no patience
+	place fifo.Place[heldAsk]
 }
 
 func (h *heldAsk) cost() int64 { return h.Parts[0].Cost }
 
-func (a *account) queue() []*heldAsk {
-	if a.extra == nil {
-		return nil
-	}
-	return a.extra.queue
+// queue is the asks that wait for one key, in order.
+type queue struct {
+	fifo.Queue[heldAsk]
+	alarm time.Duration
 }
+
+func (a *account) hasQueue() bool { return a.extra != nil && a.extra.queue.Len() > 0 }
 
 // hasWaiters reports whether patient asks are queued. Nothing overtakes them,
 // so that a large cost is not starved by small ones.
-func (a *account) hasWaiters() bool {
-	queue := a.queue()
-	return len(queue) > 0 && queue[len(queue)-1].Patience > 0
+func (a *account) hasWaiters() bool { return a.hasQueue() && a.extra.queue.Last().Patience > 0 }
+
+func (a *account) queuedCost() int64 {
+	if a.extra == nil {
+		return 0
+	}
+	return a.extra.queue.Cost()
+}
+
+func (a *account) firstQueuedCost() int64 {
+	if a.extra == nil {
+		return 0
+	}
+	return a.extra.queue.FirstCost()
 }
 
 // enqueue puts an ask in line, unless it could not be served in time.
-func (l *Ledger) enqueue(at moment, a *account, ask *heldAsk) bool {
-	e := a.more()
+func (a *account) enqueue(at tokens.Moment, ask *heldAsk) bool {
+	q, cost := &a.needExtra().queue, ask.cost()
 	switch {
-	case len(e.queue) >= maxQueue || ask.cost() > a.limit.Burst || e.queued > protocol.MaxCount:
+	case q.Len() >= maxQueue || q.Cost() > tokens.MaxCount || cost > a.limit().Burst:
 		return false
 	case ask.Patience == 0 && a.hasWaiters():
 		return false
-	case ask.Patience > 0 && max(a.pool.until(at, e.queued+ask.cost(), a.limit), a.paused(at.now)) > ask.Patience:
+	case ask.Patience > 0 && a.untilPayable(at, q.Cost()+cost) > ask.Patience:
 		return false
 	}
-	held := *ask
-	e.queue, e.queued = append(e.queue, &held), e.queued+held.cost()
+	held := new(*ask)
+	q.Push(&held.place, held, cost)
 	return true
 }
 
-func (e *extra) dequeue(i int) {
-	e.queued -= e.queue[i].cost()
-	if i == 0 {
-		e.queue[0], e.queue = nil, e.queue[1:]
-	} else {
-		e.queue = slices.Delete(e.queue, i, i+1)
+// tellQueued lets an agent shed those who would wait behind its ask in vain.
+func (l *Ledger) tellQueued(at tokens.Moment, a *account, ask *heldAsk) {
+	if !a.hasWaiters() {
+		return
+	}
+	if wait := a.untilPayable(at, a.queuedCost()); wait > l.Interval() {
+		ask.link.Answer(protocol.Answer{ID: ask.ID, Verdict: protocol.Queued, Wait: wait})
 	}
 }
 
 // serve answers an account's queue, in order, as far as it can.
-func (l *Ledger) serve(at moment, s *shard, a *account) {
-	for len(a.queue()) > 0 {
-		ask := a.extra.queue[0]
-		if ask.link.ended.Load() {
-			a.extra.dequeue(0)
+func (l *Ledger) serve(at tokens.Moment, s *shard, a *account) {
+	for a.hasQueue() {
+		q := &a.extra.queue
+		ask := q.First()
+		if ask.link.Ended() {
+			q.Remove(&ask.place)
 			continue
 		}
 		prospect := l.weigh(at, a, ask, ask.cost())
-		if prospect == coming || prospect == lacking && ask.Patience > 0 && ask.cost() <= a.limit.Burst {
-			l.setAlarm(s, a, at.now+l.untilServed(at, a, ask, prospect))
+		patient := ask.Patience > 0 && ask.cost() <= a.limit().Burst
+		if prospect == coming || prospect == lacking && patient {
+			wait := l.untilServed(at, a, ask, prospect)
+			l.setAlarm(s, a, at.Now+min(max(wait, time.Microsecond), maxAlarm))
 			return
 		}
-		a.extra.dequeue(0)
-		answer := protocol.Answer{ID: ask.ID}
-		if prospect == affordable {
-			l.admit(at, s, a, ask.link, ask.cost(), &answer)
-		} else {
-			l.turnDown(at, s, a, ask.cost(), prospect, &answer)
-		}
-		ask.link.Answer(answer)
-		if prospect == affordable && a.limit.Kind == rules.Concurrency {
-			a.shared.LendPermits(at.now, ask.link, ask.cost())
-		}
+		q.Remove(&ask.place)
+		l.answerQueued(at, s, a, ask, prospect)
+	}
+}
+
+func (l *Ledger) answerQueued(at tokens.Moment, s *shard, a *account, ask *heldAsk, prospect prospect) {
+	answer := protocol.Answer{ID: ask.ID}
+	switch prospect {
+	case affordable:
+		l.admit(at, s, a, ask.cost(), &answer)
+	case unknown:
+		l.leaveUndecided(&answer)
+	default:
+		l.refuse(at, a, ask.cost(), &answer)
+		l.addState(at, s, a, &answer)
+	}
+	ask.link.Answer(answer)
+	if prospect == affordable {
+		a.followAdmission(at, ask.link, ask.cost())
 	}
 }
 
 // untilServed returns when to look at a queue again, if no report does sooner.
-func (l *Ledger) untilServed(at moment, a *account, head *heldAsk, why prospect) time.Duration {
-	var wait time.Duration
-	switch p := a.shared; {
-	case why == coming && l.recovering.Load():
-		wait = l.recovery.holdUntil - at.now
-	case why == coming && head.Patience == 0:
-		wait = head.until - at.now
-	case a.paused(at.now) > 0:
-		wait = a.paused(at.now)
-	case p == nil || p.Lent() == (allocator.Share{}) && !p.Permits:
-		wait = a.pool.until(at, head.cost(), a.limit)
-	default:
-		wait = min(p.Until(head.cost()), l.Interval())
-		if a.pool.Level < head.cost() {
-			wait = min(wait, a.pool.until(at, head.cost(), a.limit))
-		}
+func (l *Ledger) untilServed(at tokens.Moment, a *account, first *heldAsk, why prospect) time.Duration {
+	switch {
+	case why == coming && a.evidence.collecting():
+		return l.recovery.holdUntil - at.Now
+	case why == coming && first.Patience == 0:
+		return first.until - at.Now
+	case a.paused(at.Now) > 0:
+		return a.paused(at.Now)
+	case a.shared == nil || a.shared.book.Lent() == allocator.Share{} && !a.lendsPermits():
+		return a.pool.Until(at, first.cost())
 	}
-	return min(max(wait, time.Microsecond), time.Minute)
+	wait := min(a.shared.book.Until(first.cost()), l.Interval())
+	if a.pool.Level() < first.cost() && !a.lendsPermits() {
+		wait = min(wait, a.pool.Until(at, first.cost()))
+	}
+	return wait
 }
 
-func (l *Ledger) cancel(at moment, link *Link, cancel protocol.Cancel) {
-	l.withAccount(at, cancel.Key, capped, func(s *shard, a *account) {
-		i := slices.IndexFunc(a.queue(), func(ask *heldAsk) bool { return ask.link == link && ask.ID == cancel.ID })
-		if i >= 0 {
-			a.extra.dequeue(i)
-			link.Answer(protocol.Answer{ID: cancel.ID})
+func (l *Ledger) cancel(at tokens.Moment, s *shard, a *account, link *session.Link, id uint64) {
+	if !a.hasQueue() {
+		return
+	}
+	for ask := range a.extra.queue.All() {
+		if ask.link == link && ask.ID == id {
+			a.extra.queue.Remove(&ask.place)
+			link.Answer(protocol.Answer{ID: id})
 			l.serve(at, s, a)
+			return
 		}
-	})
+	}
 }
 
 // retryLater holds an ask for several keys. It cannot stand in several queues
 // at once, so it is tried again until its hold ends.
-func (l *Ledger) retryLater(at moment, s *shard, ask *heldAsk) {
+func (l *Ledger) retryLater(at tokens.Moment, s *shard, ask *heldAsk) {
 	if len(s.retries) >= maxQueue {
 		ask.link.Shed([]protocol.Ask{ask.Ask}, l.Interval())
 		return
 	}
-	held := *ask
+	held := new(*ask)
 	held.Patience = 0
-	s.retries = append(s.retries, &held)
-	l.dueBy(at.now + retryGap)
+	s.retries = append(s.retries, held)
+	l.due.By(at.Now + retryGap)
 }
 
-// Due returns when Wake should next be called.
-func (l *Ledger) Due() time.Duration { return l.due.At() }
+func (l *Ledger) setAlarm(s *shard, a *account, at time.Duration) {
+	if q := &a.extra.queue; q.alarm == 0 || at < q.alarm {
+		q.alarm = at
+		s.alarms.Push(at, a)
+		l.due.By(at)
+	}
+}
 
-func (l *Ledger) dueBy(at time.Duration) { l.due.By(at, l.onDue) }
-
-// Wake serves the asks whose time has come, and ends a new leader's wait.
-func (l *Ledger) Wake(now time.Duration) {
-	at := l.moment(now)
-	l.due.Set(tokens.Forever)
-	l.checkRecovery(at)
+// ringAlarms serves the asks whose time has come.
+func (l *Ledger) ringAlarms(at tokens.Moment) {
 	for i := range l.shards {
 		for _, ask := range l.ring(at, &l.shards[i]) {
-			var answer protocol.Answer
-			if !ask.link.ended.Load() && l.askAll(at, ask, &answer) {
+			answer := protocol.Answer{ID: ask.ID}
+			if !ask.link.Ended() && l.askAll(at, ask, &answer) {
 				ask.link.Answer(answer)
 			}
 		}
@@ -161,27 +190,20 @@ func (l *Ledger) Wake(now time.Duration) {
 }
 
 // ring serves a shard's due queues and returns its asks to try again.
-func (l *Ledger) ring(at moment, s *shard) (retries []*heldAsk) {
+func (l *Ledger) ring(at tokens.Moment, s *shard) (retries []*heldAsk) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.alarms.Next() <= at.now {
-		if due, a := s.alarms.Pop(); a.extra != nil && a.extra.alarm == due {
-			if a.extra.alarm = 0; len(a.queue()) > 0 {
-				a.advance(at)
-				l.serve(at, s, a)
-				s.touch(at, a)
-			}
+	for s.alarms.Next() <= at.Now {
+		due, a := s.alarms.Pop()
+		if a.extra == nil || a.extra.queue.alarm != due {
+			continue // An earlier alarm has replaced it, or the account is gone.
 		}
+		a.extra.queue.alarm = 0
+		a.advance(at)
+		l.serve(at, s, a)
+		s.touch(at, a)
 	}
-	l.dueBy(s.alarms.Next())
+	l.due.By(s.alarms.Next())
 	retries, s.retries = s.retries, nil
 	return retries
-}
-
-func (l *Ledger) setAlarm(s *shard, a *account, at time.Duration) {
-	if e := a.extra; e.alarm == 0 || at < e.alarm {
-		e.alarm = at
-		s.alarms.Push(at, a)
-		l.dueBy(at)
-	}
 }

@@ -1,8 +1,9 @@
 package ledger
 
 import (
-	"cmp"
+	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -10,8 +11,27 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// recovery is a new leader's wait for the agents of the last one.
+// lateRecordSpan is how long keys keep their evidence for agents that missed the
+// recovery. A record that comes later still lowers a key to its own level.
+const lateRecordSpan = 10 * time.Minute
+
+// phase is how far a term has come.
+type phase int32
+
+const (
+	// collecting: every key's pool is derived from its evidence.
+	collecting phase = iota
+	// expecting: the term serves as usual, but missing agents may bring records.
+	expecting
+	settled
+)
+
+// recovery is a new leader's wait for the agents of the last one. Its times are
+// set once; the rest is guarded by Ledger.mu.
 type recovery struct {
+	phase atomic.Int32
+	// began is the start of a term that follows no other.
+	began time.Duration
 	// holdUntil is how long asks are held, in the hope that everybody reports.
 	holdUntil time.Duration
 	// renewFrom is when the last leader has surely stopped. Until then it could
@@ -19,217 +39,163 @@ type recovery struct {
 	renewFrom time.Duration
 	// deadline is when the last leader's leases must have ended.
 	deadline time.Duration
-	missing  map[protocol.AgentID]bool
 	expected int
+
+	missing map[protocol.AgentID]bool
+	// gaveUpAt, if set, is when the term went on without the missing agents.
+	gaveUpAt atomic.Pointer[time.Duration]
 }
 
-// inherited is the newest state of a key from before this term. The account's
-// pool differs from its pool by what this leader has counted.
-type inherited struct {
-	term   int64
-	serial uint64
-	pool   pool
-}
-
-func (l *Ledger) beginRecovery(now time.Duration, config Config) {
-	if len(config.Roster) == 0 {
+func (r *recovery) begin(now time.Duration, config Config) {
+	r.expected, r.began = len(config.Roster), now
+	if r.expected == 0 {
 		return
 	}
-	r := &l.recovery
-	r.holdUntil, r.renewFrom = now+maxHold, now+tokens.AtMost(config.Overlap)
+	r.began = tokens.LongAgo
+	r.holdUntil = now + maxHold
+	r.renewFrom = now + tokens.AtMost(config.Overlap)
 	r.deadline = r.renewFrom + tokens.AtMost(protocol.Lease)
-	r.missing, r.expected = map[protocol.AgentID]bool{}, len(config.Roster)
+	r.missing = map[protocol.AgentID]bool{}
 	for _, id := range config.Roster {
 		r.missing[id] = true
 	}
-	l.recovering.Store(true)
-	l.due.Set(r.deadline)
 }
 
-func (l *Ledger) heardFrom(at moment, id protocol.AgentID) {
-	l.mu.Lock()
-	delete(l.recovery.missing, id)
-	l.mu.Unlock()
-	l.checkRecovery(at)
-}
+func (r *recovery) in(p phase) bool { return phase(r.phase.Load()) == p }
 
-// checkRecovery ends the wait once every agent has reported or cannot hold anything.
-func (l *Ledger) checkRecovery(at moment) {
-	if !l.recovering.Load() {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	r := &l.recovery
-	if !l.recovering.Load() {
-		return
-	}
-	if len(r.missing) > 0 && at.now < r.deadline {
-		l.dueBy(r.deadline)
-		return
-	}
-	if len(r.missing) > 0 {
-		l.emptyAt.Store(&at.now)
-	}
-	for id := range r.missing {
-		if !slices.ContainsFunc(l.members.All(), func(m *Member) bool { return m.id == id }) {
-			// A next leader must assume the same, while that still matters.
-			l.roster.leave(id, at.now+protocol.Lease)
-		}
-	}
-	var waiting []protocol.Key
-	l.eachAccount(func(_ *shard, a *account) {
-		if len(r.missing) == 0 && a.shared == nil && a.extra == nil {
-			return
-		}
-		a.advance(at)
-		if len(r.missing) > 0 {
-			a.assumeSpent(at, at.now)
-		}
-		a.reconcile(at.now, true)
-		if a.shared != nil || len(a.queue()) > 0 {
-			waiting = append(waiting, a.key())
-		}
-	})
-	r.missing = nil
-	l.recovering.Store(false)
-	for _, key := range waiting {
-		l.withAccount(at, key, capped, func(s *shard, a *account) { l.react(at, s, a) })
-	}
-	for _, m := range l.members.All() {
-		m.Link().post(func(next *protocol.Update) { next.Replay = true })
-	}
-}
+// Recovering reports whether the leader still loads, or waits for agents.
+func (l *Ledger) Recovering() bool { return l.recovery.in(collecting) }
 
-// assumeSpent allows for agents that never reported: their shares could have
-// kept a fast key empty until then. A slow key has its checkpoint instead.
-func (a *account) assumeSpent(at moment, then time.Duration) {
-	if !a.shareable() || Slow(a.limit) {
-		return
+// newEvidence returns what a new account starts with.
+func (l *Ledger) newEvidence() *evidence {
+	if l.recovery.in(settled) {
+		return nil
 	}
-	switch a.limit.Kind {
-	case rules.Bucket:
-		a.pool.Lower(tokens.Refilled(a.limit.Rate, at.now-then))
-	case rules.Strict:
-		if left := tokens.Micros(a.limit.Rate.Micros) - (at.now - then); left > 0 {
-			a.pool.spendFor(min(a.pool.Level, a.limit.Burst-a.limit.Burst/4), left, a.limit)
-		}
-	default:
-	}
+	return &evidence{closed: !l.Recovering()}
 }
 
 // Restore takes a checkpointed record. Their order does not matter.
 func (l *Ledger) Restore(now time.Duration, record protocol.Record) {
-	if validRecord(&record) {
-		l.inherit(l.moment(now), &record, false)
-	}
-}
-
-// inherit takes a state from an earlier term.
-func (l *Ledger) inherit(at moment, record *protocol.Record, fromAgent bool) {
-	// Old records of keys that have long refilled must not take the room of live ones.
-	place, limited := own, false
-	if fromAgent {
-		place = capped
-	} else if record.Hashed {
-		place = inHashed
-	}
-	l.withAccount(at, record.Key, place, func(_ *shard, a *account) {
-		limited = true
-		l.merge(at, a, record, fromAgent)
-	})
-	if !limited {
-		l.dormant.keep(at.now, record, fromAgent)
-	}
-}
-
-// merge puts a state under what this term has counted, if it is the newest of its key.
-func (l *Ledger) merge(at moment, a *account, record *protocol.Record, fromAgent bool) {
-	state := &record.State
-	if state.Term == l.term {
+	if !record.Valid() {
 		return
 	}
-	base := fullPool(at, a.limit)
-	if old := &a.inherited; a.inherits {
-		if old.term > state.Term || old.term == state.Term && old.serial >= state.Serial {
+	at := l.moment(now)
+	if !l.withAccount(at, record.Key, placeOf(&record), func(_ *shard, a *account) { a.takeRecord(at, &record) }) {
+		l.unmatched.keep(now, &record, false)
+	}
+}
+
+// placeOf ignores the cap on keys, or old records of keys that have long refilled
+// would take the room of live ones.
+func placeOf(stored *protocol.Record) placement {
+	if stored.Hashed {
+		return inHashed
+	}
+	return ignoringCap
+}
+
+func (l *Ledger) heardFrom(at tokens.Moment, id protocol.AgentID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.recovery.missing, id)
+	l.advanceRecovery(at)
+}
+
+func (l *Ledger) checkRecovery(at tokens.Moment) {
+	if l.recovery.in(settled) {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.advanceRecovery(at)
+}
+
+// advanceRecovery moves on to the next phase, if it is time.
+func (l *Ledger) advanceRecovery(at tokens.Moment) {
+	r := &l.recovery
+	ends := r.deadline
+	if r.in(expecting) {
+		ends += lateRecordSpan
+	}
+	switch {
+	case r.in(settled):
+	case len(r.missing) > 0 && at.Now < ends:
+		l.due.By(ends)
+	case l.Recovering():
+		l.endRecovery(at)
+	default:
+		r.phase.Store(int32(settled))
+		l.eachAccount(func(_ *shard, a *account) { a.evidence = nil })
+	}
+}
+
+// endRecovery comes once every agent has reported or cannot hold anything.
+func (l *Ledger) endRecovery(at tokens.Moment) {
+	r := &l.recovery
+	next := settled
+	if len(r.missing) > 0 {
+		next = expecting
+		r.gaveUpAt.Store(&at.Now)
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.missing)) {
+		if !l.members.Has(id) {
+			// A next leader must assume the same of them, while that still matters.
+			l.roster.leave(id, at.Now+protocol.Lease)
+		}
+	}
+	r.phase.Store(int32(next))
+	l.eachAccount(func(s *shard, a *account) {
+		if !a.evidence.collecting() {
+			return // It is new, or a report has closed it meanwhile.
+		}
+		if next == settled && a.evidence.news == nil && a.shared == nil && a.extra == nil {
+			a.evidence = nil // The usual key, which only a checkpoint has mentioned.
 			return
 		}
-		base = old.pool
-		base.advance(at, a.limit)
+		a.advance(at)
+		l.recover(at, a)
+		l.react(at, s, a)
+		s.touch(at, a)
+	})
+	if r.expected == 0 {
+		return // Nobody has reported yet.
 	}
-	learning := !fromAgent || l.recovering.Load()
-	if !learning && a.limit.Kind == rules.Concurrency {
-		return
-	}
-	was := a.pool.Bucket
-	counted, before := base.Level-was.Level, was.Level
-	newest, limit := poolOf(at, record, a.limit)
-	var lost hidden
-	if left := state.HiddenFor - record.Age; left > 0 {
-		lost = hidden{state.Hidden, state.Hidden, at.now - record.Age, at.now + min(left, maxHidden), limit.Kind == rules.Bucket}
-	}
-	if lost = newest.convert(at, &limit, a.limit, lost, 0); lost.amount > 0 || a.extra != nil {
-		a.more().hidden = lost
-	}
-	a.inherited, a.inherits = inherited{state.Term, state.Serial, newest.clone()}, true
-	a.pool = newest
-	if learning && a.limit.Kind != rules.Strict {
-		// The last leader may have handed out the very refill that has covered this one's count.
-		counted = max(counted, a.counted)
-	}
-	if learning && a.limit.Kind == rules.Bucket {
-		counted = min(counted, newest.Level-min(before, newest.Level, 0))
-	}
-	a.pool.spend(counted, a.limit)
-	higher := cmp.Or(cmp.Compare(a.pool.Level, before), cmp.Compare(a.pool.Progress(a.limit.Rate), was.Progress(a.limit.Rate))) > 0
-	if learning && a.limit.Kind == rules.Bucket && a.counted > 0 && higher {
-		a.pool.Bucket = was // News of the past cannot hand out again what this term has.
-	}
-	if a.extra != nil {
-		a.extra.hidden.add(at.now, counted, a.limit.Burst)
-	}
-	if learning && a.limit.Kind == rules.Bucket && state.Burst > a.limit.Burst {
-		e := a.more()
-		e.former.burst, e.former.spent = state.Burst, state.Burst-state.Level
-		a.hideCounted(at.now)
-	}
-	if a.pool.Level < a.limit.Burst {
-		a.fullAt = at.now - tokens.Forever/2
-	}
-	if a.shared != nil {
-		a.shared.Reserve.Level -= max(before-a.pool.Level, 0)
-		a.fitPartition()
-	}
-	if left := state.Pause - record.Age; left > a.paused(at.now) {
-		a.more().pausedUntil = at.now + left
-	}
-	if fromAgent {
-		a.markSpent(at.now)
+	for _, m := range l.members.All() {
+		m.Link().AskForReplay()
 	}
 }
 
-// inheritSpent counts what an agent spent from an earlier leader's share.
-func (l *Ledger) inheritSpent(at moment, a *account, usage *protocol.Usage, recovering bool) {
-	switch {
-	case recovering:
-		a.excuse(at.now, usage.Spent, usage.Span)
-		a.countSpent(usage.Spent, usage.Spends, true)
-		a.hideCounted(at.now)
-	case Slow(a.limit): // assumeSpent has allowed for a fast key.
-		a.overdraw(at.now, usage.Spent, usage.Span)
+// recover ends one key's recovery.
+func (l *Ledger) recover(at tokens.Moment, a *account) {
+	a.closeEvidence(at)
+	l.allowForMissing(at, a)
+	if l.recovery.in(settled) {
+		a.evidence = nil
 	}
 }
 
-// hideCounted allows for shares of a former, larger burst that were spent while
-// nobody led. They may have kept that bucket from refilling, which the lowered
-// one has no room to show.
-func (a *account) hideCounted(now time.Duration) {
-	e := a.extra
-	if e == nil || a.counted == 0 || e.former.burst <= a.limit.Burst || a.limit.Kind != rules.Bucket {
+// sinceGaveUp returns how long ago the missing agents' shares ended, and whether
+// that can still matter to a key. A slow key has its checkpoint instead.
+func (l *Ledger) sinceGaveUp(now time.Duration, a *account) (time.Duration, bool) {
+	gaveUpAt := l.recovery.gaveUpAt.Load()
+	if gaveUpAt == nil || now-*gaveUpAt > protocol.Lease {
+		return 0, false
+	}
+	return max(now-*gaveUpAt, 0), a.splittable() && !protocol.Slow(a.limit())
+}
+
+// allowForMissing takes a key to have been as empty as the missing agents' shares could make it.
+func (l *Ledger) allowForMissing(at tokens.Moment, a *account) {
+	age, matters := l.sinceGaveUp(at.Now, a)
+	if !matters {
 		return
 	}
-	if spent := min(tokens.Add(e.former.spent, a.counted), e.former.burst); spent > max(e.hidden.at(now), a.limit.Burst) {
-		var empty tokens.Bucket
-		e.hidden = hidden{spent, spent, now, now + min(empty.Until(spent, a.limit.Rate), maxHidden), true}
+	limit := a.limit()
+	past := tokens.Past{Snapshot: tokens.Snapshot{Burst: limit.Burst}, Age: age}
+	if limit.Kind == rules.Strict {
+		// They held at most what is ever lent, on top of what is known.
+		past.Level, past.Drains = limit.Burst/4, tokens.Period(limit.Rate)
+		past.Since = limit.Burst - a.pool.Level()
 	}
+	a.inherit(at, &past)
 }

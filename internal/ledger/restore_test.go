@@ -9,6 +9,7 @@ import (
 
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -19,7 +20,7 @@ func TestRefilledRecordsDoNotCrowdOutLiveOnes(t *testing.T) {
 	ledger := ledger.New(now, time.Now(), ledger.Config{Term: 2, Rules: set})
 	restore := func(name string, age time.Duration) protocol.Key {
 		key := protocol.Key{Rule: "r", Name: name}
-		ledger.Restore(now, protocol.Record{Key: key, State: protocol.State{Term: 1, Serial: 1, Burst: 100}, Age: age})
+		ledger.Restore(now, protocol.Record{Key: key, State: protocol.State{Term: 1, Serial: 1, Snapshot: tokens.Snapshot{Burst: 100}}, Age: age})
 		return key
 	}
 	for i := range 10 {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 )
 
 // roster tracks which agents etcd lists. Only those are granted anything, so
@@ -22,13 +23,15 @@ type roster struct {
 	changed bool
 }
 
-func (r *roster) store(ids []protocol.AgentID) {
-	if r.listed == nil {
-		r.listed, r.leaving = map[protocol.AgentID]bool{}, map[protocol.AgentID]time.Duration{}
-		for _, id := range ids {
-			r.listed[id] = true
-		}
+func (r *roster) load(ids []protocol.AgentID) {
+	r.listed, r.leaving = map[protocol.AgentID]bool{}, map[protocol.AgentID]time.Duration{}
+	for _, id := range ids {
+		r.listed[id] = true
 	}
+	r.store(ids)
+}
+
+func (r *roster) store(ids []protocol.AgentID) {
 	r.seats, r.size = make(map[protocol.AgentID]int, len(ids)), len(ids)
 	for position, id := range ids {
 		r.seats[id] = position
@@ -36,8 +39,8 @@ func (r *roster) store(ids []protocol.AgentID) {
 }
 
 // join lists an agent, and seats it if it is stored already.
-func (r *roster) join(link *Link) (seated bool) {
-	id := link.member.id
+func (r *roster) join(link *session.Link) (seated bool) {
+	id := link.Member().ID()
 	delete(r.leaving, id)
 	r.listed[id] = true
 	seated = r.seat(link)
@@ -45,8 +48,8 @@ func (r *roster) join(link *Link) (seated bool) {
 	return seated
 }
 
-func (r *roster) seat(link *Link) bool {
-	position, stored := r.seats[link.member.id]
+func (r *roster) seat(link *session.Link) bool {
+	position, stored := r.seats[link.Member().ID()]
 	if stored {
 		link.SetSeats([]protocol.Seat{{Position: position, Count: r.size}})
 	}

@@ -28,7 +28,8 @@ func (s *slab) take() *account {
 	}
 	b := s.roomy[len(s.roomy)-1]
 	a := b.free[len(b.free)-1]
-	if b.free = b.free[:len(b.free)-1]; len(b.free) == 0 {
+	b.free = b.free[:len(b.free)-1]
+	if len(b.free) == 0 {
 		b.free = nil
 		s.unlist(b)
 	}
@@ -51,7 +52,8 @@ func (s *slab) release(a *account) {
 	b := a.block
 	*a = account{}
 	s.live--
-	switch b.free = append(b.free, a); len(b.free) {
+	b.free = append(b.free, a)
+	switch len(b.free) {
 	case 1:
 		s.list(b)
 	case len(b.accounts):
@@ -59,10 +61,15 @@ func (s *slab) release(a *account) {
 	}
 }
 
-func (s *slab) list(b *block) { b.place, s.roomy = len(s.roomy), append(s.roomy, b) }
+func (s *slab) list(b *block) {
+	b.place = len(s.roomy)
+	s.roomy = append(s.roomy, b)
+}
 
 func (s *slab) unlist(b *block) {
 	last := len(s.roomy) - 1
-	s.roomy[last].place, s.roomy[b.place] = b.place, s.roomy[last]
-	s.roomy[last], s.roomy = nil, s.roomy[:last]
+	s.roomy[b.place] = s.roomy[last]
+	s.roomy[b.place].place = b.place
+	s.roomy[last] = nil
+	s.roomy = s.roomy[:last]
 }

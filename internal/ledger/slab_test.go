@@ -15,12 +15,14 @@ func TestASlabGivesNoAccountTwiceAndKeepsNoUnusedBlock(t *testing.T) {
 		for range 5 {
 			for range rapid.IntRange(0, 300).Draw(t, "taken") {
 				a := s.take()
-				require.Zero(t, a.counted)
-				a.counted, live = 1, append(live, a)
+				require.Zero(t, a.recent.admitted)
+				a.recent.admitted = 1
+				live = append(live, a)
 			}
 			every := rapid.IntRange(1, 4).Draw(t, "every")
 			live = slices.DeleteFunc(live, func(a *account) bool {
-				if a.counted++; len(a.block.free)%every > 0 {
+				a.recent.admitted++
+				if len(a.block.free)%every > 0 {
 					return false
 				}
 				s.release(a)
@@ -28,7 +30,7 @@ func TestASlabGivesNoAccountTwiceAndKeepsNoUnusedBlock(t *testing.T) {
 			})
 		}
 		for _, a := range live {
-			require.Positive(t, a.counted)
+			require.Positive(t, a.recent.admitted)
 			s.release(a)
 		}
 		require.Empty(t, s.roomy)

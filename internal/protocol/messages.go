@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -12,25 +13,36 @@ import (
 const (
 	// DefaultInterval is how often agents with something to say report.
 	DefaultInterval = 100 * time.Millisecond
+	// Heartbeat is how often agents with nothing to say report.
+	Heartbeat = time.Second
 	// Lease is how long shares stay valid after the report that renews them was sent.
 	Lease = 5 * time.Second
 	// MaxBlock is the longest that one refusal keeps an agent from asking.
 	MaxBlock = time.Second
 	// MaxPause is the longest pause of a key.
 	MaxPause = 7 * 24 * time.Hour
+	// MaxAge bounds a charge's age, so that several can be subtracted from a time.
+	MaxAge = tokens.Forever / 8
 	// MaxParts is the most keys in one ask.
 	MaxParts = 16
 	// MaxItems is the most usages, records, ask parts and cancels in one Report,
 	// and the most answers, grants and levels in one Update. With the longest
 	// keys that stays under gRPC's 4 MiB.
 	MaxItems = 2048
-	// MaxSpends is the most Spends in one Usage.
-	MaxSpends = 32
+	// MaxCharges is the most charges in one Usage.
+	MaxCharges = 32
 	// MaxAgents is the longest roster.
 	MaxAgents = 50_000
-	// MaxCount bounds each count of a Usage.
-	MaxCount = 100 * rules.MaxTokens
 )
+
+// ClampInterval keeps an interval between a millisecond and a heartbeat.
+func ClampInterval(interval time.Duration) time.Duration {
+	return min(max(interval, time.Millisecond), Heartbeat)
+}
+
+// Slow reports whether a limit takes longer than a lease to refill, so that its
+// keys are checkpointed.
+func Slow(limit *rules.Limit) bool { return tokens.Slow(limit, Lease) }
 
 // AgentID names one agent process. It is random and never zero.
 type AgentID uint64
@@ -62,7 +74,9 @@ type Report struct {
 	// Grants is how many grants of this stream the agent has applied.
 	Grants uint64
 	// Replay marks an unacknowledged report sent again: only its counts hold.
+	// It was first sent at least Delay ago.
 	Replay bool
+	Delay  time.Duration
 	// Opened ends the opening.
 	Opened bool
 	// Complete says that no key has usage left to report from longer ago than Lag.
@@ -79,20 +93,8 @@ type Report struct {
 
 // Usage is what happened to a key on one agent since its last Usage.
 type Usage struct {
-	Key Key
-
-	// Spent came out of the agent's share. Permits are counted only to be shown.
-	Spent int64
-	// Spends says when, for a bucket or a strict limit. What it leaves out counts as spent now.
-	Spends []Spend
-	// Overdraft was admitted without tokens, optimistically or in an outage,
-	// during the last Span.
-	Overdraft int64
-	// Unused was admitted during the last Span to callers who had given up.
-	Unused   int64
-	Span     time.Duration
-	Charged  int64
-	Refunded int64
+	Key     Key
+	Charges []Charge
 	// Refused is the cost that the agent turned away by itself.
 	Refused int64
 	Pause   time.Duration
@@ -103,6 +105,8 @@ type Usage struct {
 	// Held is the agent's share, and Level the most that can be left in it.
 	Held  allocator.Share
 	Level int64
+	// InUse is the permits that are acquired, whether or not the share covers them.
+	InUse int64
 	// Returned tokens were taken out of the share unspent.
 	Returned int64
 	// Demand is the rate that the agent wants, in a Share's unit, or a number of
@@ -112,11 +116,37 @@ type Usage struct {
 	Cost int64
 }
 
-// Spend is some tokens that were spent at least Age before the report was sent.
-type Spend struct {
-	Age    time.Duration
-	Tokens int64
+// Total adds up the charges from one source.
+func (u *Usage) Total(source Source) (total int64) {
+	for _, charge := range u.Charges {
+		if charge.Source == source && charge.Tokens > 0 {
+			total = tokens.Sum(total, charge.Tokens)
+		}
+	}
+	return total
 }
+
+// Charge is tokens that were spent or, if negative, that turned out not to be.
+type Charge struct {
+	Tokens int64
+	// Age is how long before the report they were spent. Where that is not known
+	// exactly, a share's tokens are given their least age and refunded ones their
+	// greatest, which errs towards refusing.
+	Age    time.Duration
+	Source Source
+}
+
+// Source says what paid for a Charge.
+type Source uint8
+
+const (
+	// FromShare tokens came out of the agent's share.
+	FromShare Source = iota
+	// Overdraft was admitted without tokens, optimistically or in an outage.
+	Overdraft
+	// Adjustment corrects a cost after the decision. Only this can be negative.
+	Adjustment
+)
 
 // Ask requests tokens from the reserve: all of its parts, or none.
 type Ask struct {
@@ -217,7 +247,7 @@ type Grant struct {
 type Level struct {
 	Key   Key
 	State State
-	// Counted is the Overdraft of the Usage that this answers.
+	// Counted is the overdraft of the Usage that this answers.
 	Counted int64
 }
 
@@ -228,22 +258,15 @@ type State struct {
 	// not be handed to a later leader.
 	Term   int64
 	Serial uint64
-	// Level is below zero in debt. Progress is the part of the next token that
-	// has accrued, in 2^-32.
-	Level    int64
-	Progress uint32
-	Burst    int64
+	tokens.Snapshot
 	// InUse is how many of a concurrency limit's Level permits are acquired.
 	InUse int64
-	// TurnsAt is when a quota starts afresh, in Unix seconds.
-	TurnsAt int64
-	// Drains is when the last token of a strict limit comes back.
-	Drains time.Duration
-	// Hidden is the spending as counted before the burst was lowered below it.
-	// It is gone after HiddenFor.
-	Hidden    int64
-	HiddenFor time.Duration
-	Pause     time.Duration
+	Pause time.Duration
+}
+
+// Newer reports whether a state was taken after another of the same key.
+func (s *State) Newer(than *State) bool {
+	return s.Term > than.Term || s.Term == than.Term && s.Serial > than.Serial
 }
 
 // Record is a remembered State, from an agent or a checkpoint.

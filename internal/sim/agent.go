@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/tokens"
@@ -49,7 +50,7 @@ func (w *world) startAgent(daemon func() *agent) *agent {
 	if daemon != nil {
 		a.path.roundTrip = loopback
 	}
-	a.core = core.New(a.clock(), core.Config{Now: a.clock, OnReport: func() { a.wantsReport = true }, OnDue: func() {}})
+	a.core = core.New(a.clock(), core.Config{Now: a.clock, OnReport: func() { a.wantsReport = true }})
 	a.process.settle = a.settle
 	a.tick.ring = a.ring
 	a.onUpdate, a.onReport, a.onApplied = func(*protocol.Update) {}, func(*protocol.Report) {}, func() {}
@@ -130,7 +131,7 @@ func (a *agent) settle() {
 			a.onReport(&sent.report)
 		}
 	}
-	a.tick.arm(&a.process, a.core.Due())
+	a.tick.arm(&a.process, a.core.Due().At())
 }
 
 func (a *agent) ring() {
@@ -152,7 +153,7 @@ func (a *agent) stop() {
 
 // result is what a caller learns.
 type result struct {
-	core.Outcome
+	ration.Decision
 	err error
 	// asked is set if the call had to wait.
 	asked bool
@@ -166,21 +167,21 @@ func (a *agent) decide(verb core.Verb, parts []protocol.Part, done func(result))
 	for _, part := range parts {
 		t := a.core.Table(part.Key.Rule)
 		if t == nil {
-			done(result{err: core.ErrNotReady})
+			done(result{err: ration.ErrNotReady})
 			return nil
 		}
 		requests = append(requests, core.Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb})
 	}
-	if outcome, ok := a.decideFast(requests); ok {
-		done(result{Outcome: outcome})
+	if decision, ok := a.decideFast(requests); ok {
+		done(result{Decision: decision})
 		return nil
 	}
 	var r result
 	var call *core.Call
 	if len(requests) == 1 {
-		r.Outcome, call, r.err = a.core.Decide(a.clock(), &requests[0])
+		r.Decision, call, r.err = a.core.Decide(a.clock(), &requests[0])
 	} else {
-		r.Outcome, call, r.err = a.core.DecideAll(a.clock(), requests)
+		r.Decision, call, r.err = a.core.DecideAll(a.clock(), requests)
 	}
 	if call == nil {
 		done(r)
@@ -191,7 +192,7 @@ func (a *agent) decide(verb core.Verb, parts []protocol.Part, done func(result))
 }
 
 // decideFast tries what the library tries without a lock.
-func (a *agent) decideFast(requests []core.Request) (outcome core.Outcome, ok bool) {
+func (a *agent) decideFast(requests []core.Request) (decision ration.Decision, ok bool) {
 	var room [2]core.Draw
 	draws := room[:0]
 	for _, r := range requests {
@@ -204,11 +205,11 @@ func (a *agent) decideFast(requests []core.Request) (outcome core.Outcome, ok bo
 		_, _, ok = core.TakeAll(draws)
 	default:
 		if _, ok = first.Take(first.Cost); !ok {
-			ok = a.core.Quick(a.clock(), first.Found, first.Cost, &outcome)
-			return outcome, ok
+			ok = a.core.Quick(a.clock(), first.Found, first.Cost, &decision)
+			return decision, ok
 		}
 	}
-	return core.Outcome{Allowed: true}, ok
+	return ration.Decision{Allowed: true}, ok
 }
 
 // release returns a permit as the library does.
@@ -222,12 +223,12 @@ func (a *agent) release(key protocol.Key, acquired time.Duration) {
 func (a *agent) wait(verb core.Verb, part protocol.Part, patience time.Duration, done func(result)) {
 	t := a.core.Table(part.Key.Rule)
 	if t == nil {
-		done(result{err: core.ErrNotReady})
+		done(result{err: ration.ErrNotReady})
 		return
 	}
 	request := core.Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb}
-	if outcome, ok := a.core.Pass(a.clock(), &request); ok {
-		done(result{Outcome: outcome})
+	if decision, ok := a.core.Pass(a.clock(), &request); ok {
+		done(result{Decision: decision})
 		return
 	}
 	call := a.core.Wait(a.clock(), &request, tokens.Add(a.clock(), patience), resume(done))
@@ -246,7 +247,7 @@ func (a *agent) giveUpAfter(patience time.Duration, call *core.Call, done func(r
 
 // resume runs under the core's locks, so done must leave the core alone.
 func resume(done func(result)) core.Done {
-	return func(_ time.Duration, _ *core.Call, outcome core.Outcome, err error) {
-		done(result{outcome, err, true})
+	return func(_ time.Duration, _ *core.Call, decision ration.Decision, err error) {
+		done(result{decision, err, true})
 	}
 }

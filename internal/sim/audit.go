@@ -9,5 +9,5 @@ func (l *leader) audit() error {
 	if l.silent == nil && l.ledger.Recovering() {
 		return errors.New("it waits for agents again, after it had stopped")
 	}
-	return nil
+	return l.ledger.Audit()
 }

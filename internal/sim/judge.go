@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/agent/core"
-	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/sim/envelope"
 	"github.com/ration-limiter/ration/internal/tokens"
@@ -126,7 +125,7 @@ func (j *judge) fail(format string, values ...any) {
 func (j *judge) finish(c *trialCall, r result) {
 	a := c.agent
 	a.openCalls--
-	if r.err != nil && !errors.Is(r.err, core.ErrNotReady) && !errors.Is(r.err, core.ErrClosed) {
+	if r.err != nil && !errors.Is(r.err, ration.ErrNotReady) && !errors.Is(r.err, ration.ErrClosed) {
 		j.fail("a call failed: %v", r.err)
 	}
 	if !r.Allowed {
@@ -204,7 +203,7 @@ func (j *judge) verdict() error {
 
 func (j *judge) checkEnvelope(rule *rules.Rule) {
 	limit := rule.Limit
-	exact, slow := make([]envelope.Admission, 0, len(j.admissions[rule.Name])), ledger.Slow(&limit)
+	exact, slow := make([]envelope.Admission, 0, len(j.admissions[rule.Name])), protocol.Slow(&limit)
 	var total int64
 	for _, a := range j.admissions[rule.Name] {
 		excused := func(f forgotten) bool { return f.host == a.host && a.Return >= f.from && a.Call <= f.to }

@@ -78,7 +78,7 @@ func (w *world) elect(overlap time.Duration) *leader {
 	l.process.settle = l.settle
 	l.wake.ring = l.ring
 	w.leaders = append(slices.DeleteFunc(w.leaders, func(old *leader) bool { return old.dead }), l)
-	l.after(0, l.tick)
+	l.after(0, l.checkTrust)
 	l.after(checkpointGap, l.checkpointRegularly)
 	return l
 }
@@ -89,12 +89,12 @@ func (l *leader) wall() time.Time { return l.world.start.Add(l.world.now + l.wor
 
 func (l *leader) trusted() bool { return !l.dead && l.world.now < l.trustedUntil }
 
-func (l *leader) tick() {
+// checkTrust ends the streams of a leader that can no longer confirm its term.
+func (l *leader) checkTrust() {
 	if !l.trusted() {
 		l.server.endAll()
 	}
-	l.ledger.Tick(l.clock(), l.wall())
-	l.after(l.ledger.Interval(), l.tick)
+	l.after(protocol.DefaultInterval, l.checkTrust)
 }
 
 func (l *leader) settle() {
@@ -106,7 +106,7 @@ func (l *leader) settle() {
 		l.silent = nil
 	}
 	if l.trusted() {
-		l.wake.arm(&l.process, l.ledger.Due())
+		l.wake.arm(&l.process, l.ledger.Due().At())
 	}
 	if l.storeWanted && !l.storing {
 		l.store()
@@ -125,7 +125,7 @@ func (l *leader) settle() {
 
 func (l *leader) ring() {
 	if l.trusted() {
-		l.ledger.Wake(l.clock())
+		l.ledger.Tick(l.clock(), l.wall())
 	}
 }
 
@@ -158,7 +158,8 @@ func (l *leader) store() {
 			w.etcd.checkpointed = begun
 		}
 		l.do(func() {
-			if l.storing = false; changed {
+			l.storing = false
+			if changed {
 				l.ledger.RosterStored(roster)
 			}
 			if round != nil {

@@ -16,10 +16,10 @@ import (
 func TestTrialsCatchMutants(t *testing.T) {
 	for name, mutant := range map[string]struct{ file, from, to string }{
 		"no shrink before grow": {
-			"../ledger/partition.go", "p.book(h, h.booked.Plus(allocator.Share{Cap: amount}).AtLeast(share))", "p.book(h, share)",
+			"../share/holders.go", "	b.send(h, next, 0)\n	return true", "	b.book(h, next)\n	b.send(h, next, 0)\n	return true",
 		},
 		"no term check": {
-			"../agent/core/session.go", "0 < term && term < c.term &&", "false &&",
+			"../agent/upstream/session.go", "0 < update.Term && update.Term < s.term &&", "false &&",
 		},
 		"no wait for missing leases": {
 			"../ledger/recovery.go", "r.deadline = r.renewFrom + tokens.AtMost(protocol.Lease)", "r.deadline = r.holdUntil",

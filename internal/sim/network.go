@@ -1,14 +1,14 @@
 package sim
 
 import (
-	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 )
 
 // server is the part of a leader or a daemon that takes streams.
 type server struct {
 	*process
-	core   ledger.Server
+	core   session.Server
 	daemon *agent // nil for a leader
 	// serving reports whether it may act right now.
 	serving func() bool
@@ -22,7 +22,7 @@ type server struct {
 type stream struct {
 	agent   *agent
 	server  *server
-	link    *ledger.Link
+	link    *session.Link
 	up      pipe[upward]
 	down    pipe[downward]
 	ended   bool // at the server

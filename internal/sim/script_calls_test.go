@@ -178,15 +178,6 @@ func (s *script) adjust(verb string, w *words, change func(*agent, *core.Table, 
 	})
 }
 
-// giveBack refunds tokens of an admitted call as the library does.
-func giveBack(a *agent, t *core.Table, spent *admitted, amount int64) error {
-	spent.Cost -= amount
-	if t.Find(spent.key.Name).Refund(amount) {
-		return nil
-	}
-	return a.core.Refund(a.clock(), t, spent.key.Name, amount)
-}
-
 // settle corrects the agent's oldest open reservation of the key.
 func (s *script) settle(w *words) error {
 	return s.adjust("settle", w, func(a *agent, t *core.Table, actual protocol.Part) error {
@@ -199,7 +190,9 @@ func (s *script) settle(w *words) error {
 		if more := actual.Cost - reservation.Cost; more >= 0 {
 			return a.core.Charge(a.clock(), t, actual.Key.Name, more)
 		}
-		return giveBack(a, t, reservation, reservation.Cost-actual.Cost)
+		unused := reservation.Cost - actual.Cost
+		reservation.Cost = actual.Cost
+		return a.core.Refund(a.clock(), t, actual.Key.Name, unused, a.clockAt(reservation.Call))
 	})
 }
 
@@ -208,7 +201,11 @@ func (s *script) refund(w *words) error {
 	return s.adjust("refund", w, func(a *agent, t *core.Table, part protocol.Part) error {
 		for _, spent := range slices.Backward(s.calls.admitted) {
 			if spent.agent == a && spent.key == part.Key && spent.Cost >= part.Cost {
-				return giveBack(a, t, spent, part.Cost)
+				spent.Cost -= part.Cost
+				if t.Find(part.Key.Name).Refund(part.Cost) {
+					return nil
+				}
+				return a.core.Refund(a.clock(), t, part.Key.Name, part.Cost, a.clock())
 			}
 		}
 		return errors.New("no call has spent that much")

@@ -57,16 +57,18 @@ func stateText(state protocol.State) string {
 
 func usageText(u *protocol.Usage) string {
 	var p phrases
-	p.count("spent", u.Spent)
-	p.count("overdraft", u.Overdraft)
-	p.count("unused", u.Unused)
-	p.count("charged", u.Charged)
-	p.count("refunded", u.Refunded)
+	p.count("spent", u.Total(protocol.FromShare))
+	p.count("overdraft", u.Total(protocol.Overdraft))
+	p.count("charged", u.Total(protocol.Adjustment))
+	for _, charge := range u.Charges {
+		p.add(charge.Tokens < 0, "refunded %d of %v ago", -charge.Tokens, rounded(charge.Age))
+	}
 	p.count("refused", u.Refused)
 	p.count("returned", u.Returned)
 	p.add(u.Pause > 0, "pause %v", rounded(u.Pause))
 	p.add(u.Held != allocator.Share{}, "holds %s", shareText(u.Held))
 	p.count("left", u.Level)
+	p.count("in use", u.InUse)
 	// A few permits are a tiny number in the unit of rates.
 	permits := u.Demand < tokens.PerSecond/1000
 	p.add(u.Demand > 0 && permits, "wants %d", u.Demand)

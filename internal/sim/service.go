@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/agent/core"
-	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/sim/envelope"
 	"github.com/ration-limiter/ration/rules"
@@ -33,7 +32,7 @@ func (t *trial) requireService() error {
 func (t *trial) requireAccuracy(s *subject) error {
 	rule := s.rule
 	p := probe{trial: t, subject: s, key: protocol.Key{Rule: s.name, Name: trialKey}}
-	if ledger.Slow(&rule.Limit) || t.judge.overdrawn[s.name] > 0 {
+	if protocol.Slow(&rule.Limit) || t.judge.overdrawn[s.name] > 0 {
 		p.key.Name = "fresh"
 	} else {
 		p.call(rule.Limit.Burst)

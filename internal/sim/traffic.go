@@ -91,7 +91,7 @@ func (c *trialCall) finish(r result) {
 		})
 	case c.refunds && !r.Outage:
 		a.after(t.between(0, maxHold), func() {
-			if a.core.Refund(a.clock(), a.core.Table(s.name), trialKey, 1) == nil {
+			if a.core.Refund(a.clock(), a.core.Table(s.name), trialKey, 1, a.clockAt(c.began)) == nil {
 				t.judge.refunds[s.name]++
 			}
 		})

@@ -3,31 +3,23 @@ package tokens_test
 import (
 	"math"
 	"math/big"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/testkit/draw"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
 const millennium = 1000 * 365 * 24 * 3600 * 1_000_000 // in microseconds
 
-// upTo draws from every order of magnitude, and from the ends.
-func upTo(least, most int64) *rapid.Generator[int64] {
-	return rapid.Custom(func(t *rapid.T) int64 {
-		return max(least, rapid.Int64Range(0, most).Draw(t, "n"), most>>rapid.IntRange(0, 100).Draw(t, "shift"))
-	})
-}
-
 func drawRate(t *rapid.T) rules.Rate {
-	micros := upTo(1, millennium).Draw(t, "micros")
+	micros := draw.UpTo(1, millennium).Draw(t, "micros")
 	fastest := saturate(new(big.Int).Mul(big.NewInt(micros), big.NewInt(rules.MaxPerSecond/1_000_000)))
-	return rules.Rate{Tokens: upTo(0, min(fastest, rules.MaxTokens)).Draw(t, "tokens"), Micros: micros}
+	return rules.Rate{Tokens: draw.UpTo(0, min(fastest, rules.MaxTokens)).Draw(t, "tokens"), Micros: micros}
 }
 
 func saturate(n *big.Int) int64 {
@@ -50,7 +42,7 @@ func times(a, b *big.Rat) *big.Rat { return new(big.Rat).Mul(a, b) }
 
 func TestArithmeticIsExactOrSaturates(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		a, b, c := upTo(0, math.MaxInt64).Draw(t, "a"), upTo(0, math.MaxInt64).Draw(t, "b"), upTo(1, math.MaxInt64).Draw(t, "c")
+		a, b, c := draw.UpTo(0, math.MaxInt64).Draw(t, "a"), draw.UpTo(0, math.MaxInt64).Draw(t, "b"), draw.UpTo(1, math.MaxInt64).Draw(t, "c")
 		require.Equal(t, floor(times(whole(a), big.NewRat(b, c))), tokens.MulDiv(a, b, c))
 		require.Equal(t, floor(new(big.Rat).Add(whole(a), whole(b))), tokens.Add(a, b))
 		require.Equal(t, b-a, tokens.Add(-a, b))
@@ -62,13 +54,13 @@ func TestArithmeticIsExactOrSaturates(t *testing.T) {
 
 func TestABucketCountsAsExactFractionsDo(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		rate, burst := drawRate(t), upTo(1, rules.MaxTokens).Draw(t, "burst")
+		rate, burst := drawRate(t), draw.UpTo(1, rules.MaxTokens).Draw(t, "burst")
 		perMicro, exact := big.NewRat(rate.Tokens, rate.Micros), whole(burst)
 		latest := time.Second
 		bucket := tokens.NewBucket(latest, burst)
 		t.Repeat(map[string]func(*rapid.T){
 			"advance": func(t *rapid.T) {
-				now := latest + time.Duration(upTo(0, int64(tokens.Forever-latest)/8).Draw(t, "span"))
+				now := latest + time.Duration(draw.UpTo(0, int64(tokens.Forever-latest)/8).Draw(t, "span"))
 				bucket.Advance(now, rate, burst)
 				if exact.Add(exact, times(perMicro, whole(now.Microseconds()-latest.Microseconds()))); exact.Cmp(whole(burst)) > 0 {
 					exact = whole(burst)
@@ -79,12 +71,12 @@ func TestABucketCountsAsExactFractionsDo(t *testing.T) {
 				bucket.Advance(time.Duration(rapid.Int64Range(0, int64(latest)).Draw(t, "now")), rate, burst)
 			},
 			"spend": func(t *rapid.T) {
-				cost := min(upTo(1, rules.MaxTokens).Draw(t, "cost"), bucket.Level+10*burst)
+				cost := min(draw.UpTo(1, rules.MaxTokens).Draw(t, "cost"), bucket.Level+10*burst)
 				bucket.Level -= cost
 				exact.Sub(exact, whole(cost))
 			},
 			"ask when": func(t *rapid.T) {
-				level := upTo(1, burst).Draw(t, "level")
+				level := draw.UpTo(1, burst).Draw(t, "level")
 				want := tokens.Forever
 				if missing := new(big.Rat).Sub(whole(level), exact); missing.Sign() <= 0 {
 					want = 0
@@ -103,26 +95,5 @@ func TestABucketCountsAsExactFractionsDo(t *testing.T) {
 				require.Equal(t, ceiling(exact), bucket.Ceiling())
 			},
 		})
-	})
-}
-
-func TestTheFairLevelIsTheHighestThatFits(t *testing.T) {
-	require.EqualValues(t, 60, allocator.FairLevel(120, []int64{1000, 50, 10}))
-	rapid.Check(t, func(t *rapid.T) {
-		amounts := upTo(0, rapid.SampledFrom([]int64{20, 1000, tokens.MaxShareRate}).Draw(t, "scale"))
-		capacity, wants := amounts.Draw(t, "capacity"), rapid.SliceOf(amounts).Draw(t, "wants")
-		given := func(level int64) (total int64) {
-			for _, want := range wants {
-				total = tokens.Add(total, min(want, level))
-			}
-			return total
-		}
-		level := allocator.FairLevel(capacity, slices.Clone(wants))
-		require.LessOrEqual(t, given(level), capacity)
-		if given(math.MaxInt64) <= capacity {
-			require.Equal(t, given(math.MaxInt64), given(level))
-		} else {
-			require.Greater(t, given(level+1), capacity)
-		}
 	})
 }

@@ -6,9 +6,9 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// Bucket is a token bucket in exact integers, with a resolution of one
-// microsecond. Its rate and cap are arguments, so that it stays small; the
-// rate's period must stay the same from call to call.
+// Bucket is a token bucket with a resolution of one microsecond. Its rate and
+// cap are arguments, so that it stays small; the rate's period must stay the
+// same from call to call.
 type Bucket struct {
 	// Level is below zero in debt.
 	Level int64
@@ -21,18 +21,37 @@ type Bucket struct {
 func NewBucket(now time.Duration, level int64) Bucket { return Bucket{Level: level, at: now} }
 
 // Advance refills the bucket up to now. An earlier time adds nothing.
-func (b *Bucket) Advance(now time.Duration, rate rules.Rate, limit int64) {
+func (b *Bucket) Advance(now time.Duration, rate rules.Rate, most int64) {
 	if now > b.at {
-		if b.Level < limit && rate.Tokens > 0 {
-			var gained int64
-			gained, b.part = mulAddDiv(rate.Tokens, now.Microseconds()-b.at.Microseconds(), b.part, rate.Micros)
-			b.Level = Add(b.Level, gained)
+		if b.Level < most && rate.Tokens > 0 {
+			b.gain(now.Microseconds()-b.at.Microseconds(), rate)
 		}
 		b.at = now
 	}
-	if b.Level >= limit {
-		b.Level, b.part = limit, 0
+	b.Lower(most)
+}
+
+// gain adds the refill of some microseconds.
+func (b *Bucket) gain(micros int64, rate rules.Rate) {
+	var whole int64
+	whole, b.part = mulAddDiv(rate.Tokens, micros, b.part, rate.Micros)
+	b.Level = Add(b.Level, whole)
+}
+
+// lose is the opposite of gain.
+func (b *Bucket) lose(micros int64, rate rules.Rate) {
+	whole, part := mulAddDiv(rate.Tokens, micros, 0, rate.Micros)
+	b.Level -= min(whole, 2*MaxCount)
+	b.part -= part
+	if b.part < 0 {
+		b.Level--
+		b.part += rate.Micros
 	}
+}
+
+// below compares two buckets of one rate.
+func (b *Bucket) below(other *Bucket) bool {
+	return b.Level < other.Level || b.Level == other.Level && b.part < other.part
 }
 
 // Until returns how long the bucket needs to reach level.
@@ -44,7 +63,7 @@ func (b *Bucket) Until(level int64, rate rules.Rate) time.Duration {
 		return Forever
 	}
 	wait, rest := mulAddDiv(level-b.Level-1, rate.Micros, rate.Micros-b.part, rate.Tokens)
-	return Micros(Add(wait, min(rest, 1)))
+	return micros(Add(wait, min(rest, 1)))
 }
 
 // At returns the latest time that the bucket has been advanced to.
@@ -55,7 +74,10 @@ func (b *Bucket) Ceiling() int64 { return b.Level + min(b.part, 1) }
 
 // Progress returns the accrued part of the next token, in 2^-32.
 func (b *Bucket) Progress(rate rules.Rate) uint32 {
-	return uint32(MulDiv(b.part, 1<<32, max(rate.Micros, 1)))
+	if b.part == 0 {
+		return 0
+	}
+	return uint32(MulDiv(b.part, 1<<32, rate.Micros))
 }
 
 // SetProgress is the inverse of Progress.
@@ -63,26 +85,14 @@ func (b *Bucket) SetProgress(progress uint32, rate rules.Rate) {
 	b.part = MulDiv(int64(progress), rate.Micros, 1<<32)
 }
 
-// restore adds tokens less what accrues in span, if that leaves any.
-func (b *Bucket) Restore(tokens int64, span time.Duration, rate rules.Rate, limit int64) {
-	whole, part := mulAddDiv(rate.Tokens, span.Microseconds(), 0, rate.Micros)
-	if whole >= tokens {
-		return
-	}
-	if b.Level, b.part = b.Level+tokens-whole, b.part-part; b.part < 0 {
-		b.Level, b.part = b.Level-1, b.part+rate.Micros
-	}
-	b.Lower(limit)
-}
-
-// raise lifts the level to at least level.
+// Raise lifts the level to at least level.
 func (b *Bucket) Raise(level int64) {
 	if b.Level < level {
 		b.Level, b.part = level, 0
 	}
 }
 
-// lower brings the level down to at most level.
+// Lower brings the level down to at most level.
 func (b *Bucket) Lower(level int64) {
 	if b.Level >= level {
 		b.Level, b.part = level, 0

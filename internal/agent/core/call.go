@@ -1,19 +1,20 @@
 package core
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
 	"time"
 
+	"github.com/ration-limiter/ration"
+	"github.com/ration-limiter/ration/internal/base/fifo"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/share"
 )
 
-// Done gets a call's outcome, once, under the locks of the call's entries. It
+// Done gets a call's decision, once, under the locks of the call's entries. It
 // must not block or call back.
-type Done func(now time.Duration, call *Call, outcome Outcome, err error)
+type Done func(now time.Duration, call *Call, decision ration.Decision, err error)
 
-// Call is a decision that takes time: an ask, or a place in a queue.
+// Call is a pending decision: an ask, or a place among waiters. Unless they say
+// otherwise, its methods need the locks of its entries.
 type Call struct {
 	done  Done
 	parts []part // in the order of locking
@@ -21,19 +22,16 @@ type Call struct {
 
 	// relayed calls come from another process, which keeps its own counts.
 	relayed bool
-	// standing asks belong to a queue, and wait at the leader for its first caller.
-	standing bool
-	// waiting calls are in a queue.
-	waiting bool
-	// finished is guarded by the entries' locks.
-	finished bool
-	// about is the entry that a relayed call's outcome describes.
+	// forWaiters marks the ask that waits at the server for a key's first waiter.
+	forWaiters bool
+	finished   bool
+	// about is the entry that a relayed call's decision describes.
 	about *entry
 
 	started time.Duration
 	// deadline is a waiter's own, or when an ask times out.
-	deadline   time.Duration
-	prev, next *Call
+	deadline time.Duration
+	place    fifo.Place[Call]
 
 	// Guarded by Core.mu.
 	id     uint64
@@ -44,44 +42,107 @@ type Call struct {
 type part struct {
 	Request
 	entry *entry
-	// source is fromLeader if the part is asked for. A share's tokens are pinned
-	// until the others are known to be admitted.
+	// source is fromServer if the part is to be asked for.
 	source source
 	// asked outlasts source, which changes if the call is decided before its answer comes.
 	asked bool
+	// pinnedIn has set the part's cost aside until the others are known to be admitted.
+	pinnedIn share.Book
 }
 
 // newCall needs the entry's lock. The entry is kept until the call finishes.
 func newCall(r *Request, e *entry) *Call {
 	call := &Call{}
 	call.one[0] = part{Request: *r, entry: e}
-	call.one[0].Key = e.Name()
 	call.parts = call.one[:]
-	e.more().asking++
+	call.keepEntries()
 	return call
 }
 
-// Start asks the leader for a call that Decide or DecideAll returned. done gets
-// the outcome within AskTimeout.
-func (c *Core) Start(now time.Duration, call *Call, done Done) {
-	call.done, call.started, call.deadline = done, now, now+AskTimeout
-	c.send(now, call)
-}
-
-func (c *Core) send(now time.Duration, call *Call) {
-	c.agenda.dueBy(call.deadline)
-	if !c.agenda.addAsk(call) {
-		c.lockCall(now, call)
-		c.fallBack(now, call)
-		call.unlock()
+// keepEntries makes a call pending, and sets aside what its shares can pay.
+func (call *Call) keepEntries() {
+	for i := range call.parts {
+		p := &call.parts[i]
+		p.Key = p.entry.Name() // The caller's own may be part of a large buffer.
+		p.entry.needParts().calls++
+		if p.source == fromShare {
+			p.pinnedIn = p.entry.holding().book
+			p.pinnedIn.Pin(p.Cost)
+		}
 	}
 }
 
-func (c *Core) lockCall(now time.Duration, call *Call) {
+// pay spends a part of a call that the server has admitted.
+func (p *part) pay(now time.Duration) {
+	switch {
+	case p.pinnedIn != nil:
+		p.pinnedIn.Unpin(p.Cost, 0)
+		p.pinnedIn = nil
+		p.entry.addSpent(now, charge{now, p.Cost, protocol.FromShare})
+	case p.Cost > 0:
+		p.entry.take(now, p.Cost, p.source)
+	}
+}
+
+// finish undoes keepEntries.
+func (call *Call) finish() {
+	call.finished = true
+	for i := range call.parts {
+		p := &call.parts[i]
+		p.entry.needParts().calls--
+		if p.pinnedIn != nil {
+			p.entry.holding().returnLater(p.pinnedIn.Unpin(p.Cost, p.Cost))
+			p.pinnedIn = nil
+		}
+	}
+}
+
+// Start asks the server for a call that Decide or DecideAll returned. done gets
+// the decision within AskTimeout.
+func (c *Core) Start(now time.Duration, call *Call, done Done) {
+	call.done, call.started, call.deadline = done, now, now+AskTimeout
+	call.send(now, &c.host.agenda)
+}
+
+// send takes the locks itself.
+func (call *Call) send(now time.Duration, agenda *agenda) {
+	if !agenda.addAsk(call) {
+		call.with(now, func() { call.decideWithoutServer(now) })
+		return
+	}
+	agenda.due.By(call.deadline)
+}
+
+// Abandon gives up a call, which then costs nothing. It reports false if done
+// has had the decision already.
+func (c *Core) Abandon(now time.Duration, call *Call) (abandoned bool) {
+	call.with(now, func() {
+		abandoned = !call.finished
+		if !abandoned {
+			return
+		}
+		call.finish()
+		if call.place.Queued() {
+			e := call.parts[0].entry
+			e.waiters().remove(now, call)
+			e.serveWaiters(now)
+		}
+	})
+	return abandoned
+}
+
+// with calls f with the call's entries locked and up to date.
+func (call *Call) with(now time.Duration, f func()) {
+	call.lock(now)
+	defer call.unlock()
+	f()
+}
+
+func (call *Call) lock(now time.Duration) {
 	for i := range call.parts {
 		e := call.parts[i].entry
 		e.mu.Lock()
-		c.refresh(now, e)
+		e.refresh(now)
 	}
 }
 
@@ -91,200 +152,59 @@ func (call *Call) unlock() {
 	}
 }
 
-// release ends a locked call, and puts pinned tokens back into their shares.
-func (call *Call) release() {
-	call.finished = true
-	for i := range call.parts {
-		p := &call.parts[i]
-		p.entry.more().asking--
-		if h := p.entry.holding(); p.source == fromShare {
-			h.Pinned -= p.Cost
-			h.returned += h.Credit(p.Cost)
-		}
-	}
-}
-
-// Abandon gives up a call, which then costs nothing. It reports false if done
-// has had the outcome already.
-func (c *Core) Abandon(now time.Duration, call *Call) bool {
-	c.lockCall(now, call)
-	defer call.unlock()
-	return c.abandon(now, call)
-}
-
-func (c *Core) abandon(now time.Duration, call *Call) bool {
-	if call.finished {
-		return false
-	}
-	call.release()
-	if e := call.parts[0].entry; call.waiting {
-		e.more().queue.remove(now, call)
-		c.serveQueue(now, e)
-	}
-	return true
-}
-
-func (call *Call) deliver(now time.Duration, outcome Outcome, about *part, asked bool) {
+func (call *Call) deliver(now time.Duration, decision ration.Decision, about *part, asked bool) {
 	if call.relayed {
 		call.about = about.entry
 	} else {
-		outcome = call.conclude(outcome, about, asked)
+		decision = call.conclude(decision, about, asked)
 	}
-	call.done(now, call, outcome, nil)
+	call.done(now, call, decision, nil)
 }
 
 // conclude counts a decision against each rule that it charged, or the one that refused.
-func (call *Call) conclude(outcome Outcome, about *part, asked bool) Outcome {
+func (call *Call) conclude(decision ration.Decision, about *part, asked bool) ration.Decision {
 	for i := range call.parts {
-		if p := &call.parts[i]; p != about && outcome.Allowed {
-			p.Table.conclude(outcome, &p.Request, asked)
+		if p := &call.parts[i]; p != about && decision.Allowed {
+			p.conclude(decision, asked)
 		}
 	}
-	return about.Table.conclude(outcome, &about.Request, asked)
+	return about.conclude(decision, asked)
 }
 
-// failMiscast ends a locked call whose rule has changed to a kind that its verb
+func (call *Call) fail(now time.Duration, err error) {
+	call.finish()
+	call.done(now, call, ration.Decision{}, err)
+}
+
+// failIfVerbUnfit ends a call whose rule has changed to a kind that its verb
 // does not suit. It would otherwise take permits that nobody releases.
-func (call *Call) failMiscast(now time.Duration) bool {
-	for i := 0; i < len(call.parts) && !call.standing; i++ {
+func (call *Call) failIfVerbUnfit(now time.Duration) bool {
+	if call.forWaiters {
+		return false // Waiters are checked when they are served.
+	}
+	for i := range call.parts {
 		p := &call.parts[i]
-		if err := p.checkVerb(p.entry.policy.limit); err != nil {
-			call.release()
-			call.done(now, call, Outcome{}, err)
+		if err := p.checkVerb(p.entry.limit()); err != nil {
+			call.fail(now, err)
 			return true
 		}
 	}
 	return false
 }
 
-// fallBack decides a locked call without the leader.
-func (c *Core) fallBack(now time.Duration, call *Call) {
-	if call.finished || call.failMiscast(now) {
-		return
+// decideWithoutServer ends an ask that has no answer.
+func (call *Call) decideWithoutServer(now time.Duration) {
+	e := call.parts[0].entry
+	switch {
+	case call.finished || call.failIfVerbUnfit(now):
+	case call.forWaiters:
+		call.finish()
+		e.endWaitersAsk(now)
+	case e.host().closing.Load():
+		call.fail(now, ration.ErrClosed)
+	default:
+		call.finish()
+		decision, about, _ := call.decide(now, false)
+		call.deliver(now, decision, about, true)
 	}
-	call.release()
-	if call.standing {
-		c.standingEnded(now, call, false, false)
-		return
-	}
-	if c.closing.Load() {
-		call.done(now, call, Outcome{}, ErrClosed)
-		return
-	}
-	outcome, about, _ := c.decideParts(now, call, false)
-	call.deliver(now, outcome, about, true)
-}
-
-// decideParts decides a locked call's parts together: all are charged, or none.
-// If some need the leader it only plans them, and reports false.
-func (c *Core) decideParts(now time.Duration, call *Call, mayAsk bool) (Outcome, *part, bool) {
-	var outage, asks bool
-	for i := range call.parts {
-		p := &call.parts[i]
-		cost := max(p.Cost, 1)
-		var planned plan
-		if mayAsk {
-			planned = c.planCall(now, p.entry, cost)
-		} else {
-			planned = c.plan(now, p.entry, cost, false)
-		}
-		if planned.source == refused {
-			c.noteRefused(now, p.entry, p.Cost)
-			return p.entry.outcome(cost, planned), p, true
-		}
-		p.source, outage, asks = planned.source, outage || planned.outage, asks || planned.source == fromLeader
-	}
-	if asks {
-		return Outcome{}, nil, false
-	}
-	for i := range call.parts {
-		if p := &call.parts[i]; p.Cost > 0 {
-			c.take(now, p.entry, p.Cost, p.source)
-		}
-	}
-	outcome, about := call.admitted(outage)
-	return outcome, about, true
-}
-
-// admitted describes an admitted call by the part that has the least left.
-func (call *Call) admitted(outage bool) (Outcome, *part) {
-	about := &call.parts[0]
-	for i := range call.parts {
-		p := &call.parts[i]
-		outage = outage || p.source == fromFallback || p.source == fromNothing
-		if p.entry.remaining() < about.entry.remaining() {
-			about = p
-		}
-	}
-	return about.entry.outcome(0, plan{source: fromLeader, outage: outage}), about
-}
-
-// DecideAll is Decide for several keys: all are charged, or none. It reorders
-// the requests, none of which may be for a shadow rule.
-func (c *Core) DecideAll(now time.Duration, requests []Request) (Outcome, *Call, error) {
-	var room [4]part
-	local := Call{parts: room[:0]}
-	defer local.unlock()
-	if err := c.enterAll(now, requests, &local); err != nil {
-		return Outcome{}, nil, err
-	}
-	if len(local.parts) == 0 {
-		return unlimited(requests[0].Table), nil, nil
-	}
-	if outcome, about, decided := c.decideParts(now, &local, true); decided {
-		for i := 0; i < len(local.parts) && outcome.Allowed; i++ {
-			p := &local.parts[i]
-			c.issueBatch(now, p.entry, p.Cost, p.source)
-		}
-		return local.conclude(outcome, about, false), nil, nil
-	}
-	call := &Call{parts: slices.Clone(local.parts)}
-	call.pin()
-	return Outcome{}, call, nil
-}
-
-// pin keeps a locked call's entries, and sets aside what its shares can pay.
-func (call *Call) pin() {
-	for i := range call.parts {
-		p := &call.parts[i]
-		p.Key = p.entry.Name()
-		p.entry.more().asking++
-		if h := p.entry.holding(); p.source == fromShare {
-			h.Reserve.Level -= p.Cost
-			h.Pinned += p.Cost
-		}
-	}
-}
-
-// enterAll locks the requests' entries, in an order that every call agrees on.
-func (c *Core) enterAll(now time.Duration, requests []Request, call *Call) error {
-	if len(requests) == 0 || len(requests) > protocol.MaxParts {
-		return fmt.Errorf("%w: %d checks is not between 1 and %d", ErrInvalid, len(requests), protocol.MaxParts)
-	}
-	order := func(a, b Request) int {
-		return cmp.Or(cmp.Compare(a.Table.name, b.Table.name), cmp.Compare(a.Key, b.Key))
-	}
-	slices.SortFunc(requests, order)
-	for i := 0; i < len(requests); i++ {
-		r := requests[i]
-		for ; i+1 < len(requests) && order(r, requests[i+1]) == 0; i++ {
-			if err := cmp.Or(r.check(&noLimit), requests[i+1].check(&noLimit)); err != nil {
-				return err
-			}
-			r.Cost += requests[i+1].Cost
-		}
-		e, err := c.enter(now, &r)
-		if err != nil {
-			return err
-		}
-		if e != nil {
-			call.parts = append(call.parts, part{Request: r, entry: e})
-		}
-	}
-	for i := range call.parts {
-		if p := &call.parts[i]; p.Cost > 0 && p.entry.meters(call.relayed) {
-			p.entry.want(now, p.Cost)
-		}
-	}
-	return nil
 }

@@ -1,17 +1,3 @@
-// Package core is an agent's side of the protocol: it decides from shares, asks
-// on a miss, reports usage and applies outage policies. Like the allocator it
-// is pure: it has no clock of its own and starts no goroutine. Every method may
-// be called from any goroutine.
-//
-// Its driver must:
-//
-//   - read now from one monotonic clock;
-//   - keep one stream open, calling Apply with each update and Disconnected when
-//     the stream ends, and end the stream when Apply fails or Tick says so;
-//   - on OnReport, send what NextReport yields until it yields nothing;
-//   - call Tick at the time that Due gives, which OnDue says has moved earlier.
-//
-// Locks are taken in the order Core.mu, entries, agenda.
 package core
 
 import (
@@ -20,33 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ration-limiter/ration"
-	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/agent/upstream"
+	"github.com/ration-limiter/ration/internal/base/schedule"
 	"github.com/ration-limiter/ration/rules"
 )
 
-// The mistakes that a caller can make.
-var (
-	ErrNotReady    = ration.ErrNotReady
-	ErrUnknownRule = ration.ErrUnknownRule
-	ErrNeverFits   = ration.ErrNeverFits
-	ErrInvalid     = ration.ErrInvalid
-	ErrClosed      = ration.ErrClosed
-)
-
-const (
-	// AskTimeout is the longest that a call waits for the leader.
-	AskTimeout = 250 * time.Millisecond
-	// MaxWaiters is the longest queue of one key on one host.
-	MaxWaiters = 1 << 16
-
-	// heartbeat is how often an agent with nothing to say reports.
-	heartbeat = time.Second
-	// silence is how long a report may go unanswered before the stream is given
-	// up. With the heartbeat, an agent is looking for the next leader by the
-	// time etcd has noticed that the last one is gone.
-	silence = 1250 * time.Millisecond
-)
+// AskTimeout is the longest that a call waits for the leader.
+const AskTimeout = upstream.AskTimeout
 
 // Config holds a Core's settings.
 type Config struct {
@@ -55,46 +21,46 @@ type Config struct {
 	// Now reads the driver's clock. Only settling a batch needs it: calls spend
 	// from one without a lock, so perhaps later than the time that a method was given.
 	Now func() time.Duration
-	// OnReport and OnDue are called under locks and must not block.
-	OnReport, OnDue func()
+	// OnReport is called under locks and must not block.
+	OnReport func()
+	// InProcess says that the server lives and dies with the agent, which then
+	// sends no heartbeats.
+	InProcess bool
 }
 
 // Core is one agent.
 type Core struct {
-	maxKeys int
-	now     func() time.Duration
+	config   Config
+	rulebook atomic.Pointer[rulebook]
+	host     host
 
-	book       atomic.Pointer[rulebook]
-	seats      atomic.Pointer[[]protocol.Seat]
-	peers      atomic.Uint64 // the agents that the seats imply
-	leaseUntil atomic.Int64
-	interval   atomic.Int64
-	// lost is set once the leader is known to be gone, and outages counts the times.
-	lost    atomic.Bool
-	outages atomic.Uint32
-	// era counts terms. A new one voids remembered refusals.
-	era atomic.Uint32
-	// shedUntil is when an overloaded leader may be asked again.
-	shedUntil atomic.Int64
-	holdings  atomic.Int64
-	closing   atomic.Bool
-	relay     atomic.Pointer[Relay]
+	mu       sync.Mutex
+	session  upstream.Session
+	asker    asker
+	reporter reporter
+	// intervalAt is when the next interval's work is due.
+	intervalAt time.Duration
+}
 
+// host is what all of an agent's entries share. It is safe for concurrent use.
+type host struct {
+	server *upstream.Status
 	agenda agenda
-	asks   askStats
-
-	mu     sync.Mutex
-	stream stream
-	session
+	now    func() time.Duration
+	// holdings counts the entries that have one.
+	holdings atomic.Int64
+	closing  atomic.Bool
+	relay    atomic.Pointer[Relay]
 }
 
 // New returns the core of an agent that starts at now.
 func New(now time.Duration, config Config) *Core {
-	c := &Core{maxKeys: config.MaxKeys, now: config.Now}
-	c.agenda.onReport, c.agenda.onDue = config.OnReport, config.OnDue
-	c.interval.Store(int64(protocol.DefaultInterval))
-	c.agenda.due.Set(now)
-	c.heardAt, c.downAt = now, now
+	c := &Core{config: config}
+	c.session.Start(now)
+	c.host.server, c.host.now = &c.session.Status, config.Now
+	c.host.agenda.onReport, c.host.agenda.due = config.OnReport, schedule.NewDue(now)
+	c.asker = asker{session: &c.session, agenda: &c.host.agenda, sent: map[uint64]*Call{}}
+	c.reporter = reporter{session: &c.session, host: &c.host, asker: &c.asker}
 	return c
 }
 
@@ -106,7 +72,7 @@ type rulebook struct {
 
 // Rules returns the current rules, or nil before the first have arrived.
 func (c *Core) Rules() *rules.Set {
-	if book := c.book.Load(); book != nil {
+	if book := c.rulebook.Load(); book != nil {
 		return book.set
 	}
 	return nil
@@ -114,10 +80,16 @@ func (c *Core) Rules() *rules.Set {
 
 // Table returns a rule's table, or nil.
 func (c *Core) Table(rule string) *Table {
-	if book := c.book.Load(); book != nil {
-		if t := book.tables[rule]; t != nil && !t.Deleted() {
-			return t
-		}
+	if t := c.anyTable(rule); t != nil && !t.Deleted() {
+		return t
+	}
+	return nil
+}
+
+// anyTable also finds the table of a deleted rule.
+func (c *Core) anyTable(rule string) *Table {
+	if book := c.rulebook.Load(); book != nil {
+		return book.tables[rule]
 	}
 	return nil
 }
@@ -126,10 +98,10 @@ func (c *Core) Table(rule string) *Table {
 // entries, which may have usage to report.
 func (c *Core) setRules(now time.Duration, set *rules.Set) {
 	next := &rulebook{set: set, tables: make(map[string]*Table, set.Len())}
-	if old := c.book.Load(); old != nil {
+	if old := c.rulebook.Load(); old != nil {
 		for name, t := range old.tables {
-			deleted := set.Get(name) == nil
-			if t.deleted.Store(deleted); !deleted || t.live.Load() > 0 {
+			t.deleted.Store(set.Get(name) == nil)
+			if !t.Deleted() || t.live.Load() > 0 {
 				next.tables[name] = t
 			}
 		}
@@ -137,21 +109,48 @@ func (c *Core) setRules(now time.Duration, set *rules.Set) {
 	for rule := range set.All() {
 		t := next.tables[rule.Name]
 		if t == nil {
-			t = newTable(rule.Name)
+			t = newTable(&c.host, rule.Name)
 			next.tables[rule.Name] = t
 		}
-		if own := t.own.Load(); own == nil || own.rule != rule {
-			maxKeys := min(rule.MaxKeys, cmp.Or(c.maxKeys, rule.MaxKeys))
-			t.own.Store(&policy{table: t, rule: rule, limit: &rule.Limit, maxKeys: int64(maxKeys), since: now})
-		}
+		t.setRule(now, rule, min(rule.MaxKeys, cmp.Or(c.config.MaxKeys, rule.MaxKeys)))
 	}
-	c.book.Store(next)
+	c.rulebook.Store(next)
 }
 
-func (c *Core) every() time.Duration { return time.Duration(c.interval.Load()) }
-
-// leased reports whether shares are valid at the given time.
-func (c *Core) leased(at time.Duration) bool { return int64(at) < c.leaseUntil.Load() }
-
 // Lost reports whether the leader is known to be gone, so that outage policies apply.
-func (c *Core) Lost() bool { return c.lost.Load() }
+func (c *Core) Lost() bool { return c.session.Lost() }
+
+// Connected reports whether a server has this agent's opening and answers it.
+func (c *Core) Connected() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.session.Connected()
+}
+
+// Close fails the waiters and has every share returned. The driver goes on
+// sending reports until the server ends the stream.
+func (c *Core) Close(now time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.host.closing.Swap(true) {
+		return
+	}
+	c.host.agenda.refuseAsks()
+	c.reporter.beginClosing(now)
+	c.asker.failAll(now)
+	c.host.agenda.eachActive(now, func(e *entry) bool {
+		if e.holding() != nil {
+			e.giveUp(now)
+		}
+		return true
+	})
+	c.reporter.visit(now)
+	c.host.agenda.onReport()
+}
+
+// Closed reports whether the last report has been given out.
+func (c *Core) Closed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reporter.closed
+}

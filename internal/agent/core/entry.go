@@ -1,102 +1,76 @@
 package core
 
 import (
-	"math/bits"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/agent/upstream"
 	"github.com/ration-limiter/ration/internal/base/keyed"
-	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/share"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
-const (
-	// linger is how long an entry outlives its last call, which is how a key
-	// is seen to repeat.
-	linger = time.Second
-	// recall is how long a checkpointed level is kept, for an outage.
-	recall = 10 * time.Second
-)
+// linger is how long an entry outlives its last call, which is how a key is seen to repeat.
+const linger = time.Second
 
 type flags uint16
 
 const (
-	dropped flags = 1 << iota
-	// loose entries are not in the index, which is at its cap.
-	loose
+	// The lowest bits say which of the agenda's lists the entry is on.
+	listed flags = 1<<lists - 1
+
+	dropped flags = 1 << (uint(lists) + iota)
+	// untracked entries are not in the index, which is at its cap.
+	untracked
 	// dirty entries have something to report.
 	dirty
-	// Whether the entry is on the agenda's lists.
-	listedBulk
-	listedTrifle
-	listedUrgent
-	listedActive
-	// touched is set by a call and cleared when the entry is up for dropping.
-	touched
+	// called is set by a call and cleared when the entry is up for dropping.
+	called
 )
 
-// entry is one key on this host. An optimistic key needs no more than this.
+// entry is one key on this host. An optimistic key needs no more than this, which
+// is two cache lines. Unless they say otherwise, its methods need its lock.
 type entry struct {
 	// The first cache line is all that a busy key's call reads.
 	keyed.Key
-	// own is the batch's word, unless that is spread over lanes.
-	own atomic.Uint64
-	// beyond is the fleet's level, less what the caller's word was given.
-	beyond atomic.Int64
-	detail atomic.Pointer[detail]
+	front batchFront
+	// parts is nil until the key needs one of them.
+	parts atomic.Pointer[parts]
 
-	flags flags
-	// calls counts local calls in the short stretch numbered beat.
-	calls, beat uint8
-	mu          sync.Mutex
-	policy      *policy
+	flags   flags
+	repeats repeats
+	mu      sync.Mutex
+	policy  *policy
 	// view is the fleet's level as last told, less what was spent here since.
 	// An optimistic key is decided from it.
 	view tokens.Bucket
-	// overdraft was admitted without tokens and is not reported yet; unconfirmed
-	// is reported, but not yet part of a level from the leader.
+	// overdraft was admitted from the view and is not reported yet; unconfirmed
+	// is reported, but not yet part of a level from the server.
 	overdraft, unconfirmed int64
-	// since is when the oldest unreported usage began.
-	since time.Duration
+	// dirtyAt is when the oldest unreported usage began.
+	dirtyAt time.Duration
 }
 
-// detail is the state of a key that is exact, busy or otherwise unusual.
-type detail struct {
-	batch atomic.Pointer[batch]
-	held  *holding
-	// seen is the leader's last word, kept for the next leader.
-	seen   protocol.State
-	seenAt time.Duration
-	// seenSeq is a report that the leader got after it said so.
-	seenSeq uint64
-	// viewSerial is that of the newest state, whether or not it may be kept.
-	viewSerial uint64
-	viewEra    uint32
-
-	meter meter
-	tally tally
-	// Until blockUntil, costs of blockCost or more are refused without asking.
-	blockUntil, retryAt time.Duration
-	blockCost           int64
-	blockEra            uint32
-	asking              int32 // calls that wait for an answer
-	pausedUntil         time.Duration
-	askedSeq            uint64 // the last report that asked for the key
-	pauseSeq            uint64 // the report that carries this host's own pause
-
-	queue    *queue
+// parts is the state of a key that is exact, busy or otherwise unusual.
+type parts struct {
+	batch    atomic.Pointer[batch]
+	holding  *holding
+	waiters  *waiters
 	fallback *fallback
-}
 
-// tally is the unreported counts, besides the overdraft.
-type tally struct {
-	spent, unused, charged, refunded, refused int64
-	holds                                     int64
-	holdTime                                  time.Duration
+	unreported unreported
+	meter      meter
+	heard      heard
+	refusal    refusal
+	pause      pause
+
+	// calls wait for an answer or their turn, and keep the entry.
+	calls int32
+	// askedSeq is the last report that asked for the key.
+	askedSeq uint64
 }
 
 func newEntry(now time.Duration, key string, policy *policy, flags flags) *entry {
@@ -105,189 +79,127 @@ func newEntry(now time.Duration, key string, policy *policy, flags flags) *entry
 	return e
 }
 
-func (e *entry) is(f flags) bool { return e.flags&f != 0 }
+func (e *entry) is(f flags) bool          { return e.flags&f != 0 }
+func (e *entry) table() *Table            { return e.policy.table }
+func (e *entry) rule() *rules.Rule        { return e.policy.rule }
+func (e *entry) limit() *rules.Limit      { return e.policy.limit }
+func (e *entry) host() *host              { return e.policy.host }
+func (e *entry) server() *upstream.Status { return e.policy.host.server }
+func (e *entry) key() protocol.Key        { return protocol.Key{Rule: e.table().name, Name: e.Name()} }
 
-func (e *entry) key() protocol.Key { return protocol.Key{Rule: e.policy.table.name, Name: e.Name()} }
+func (e *entry) lendsPermits() bool { return e.limit().Kind == rules.Concurrency }
 
-func (e *entry) permits() bool { return e.policy.limit.Kind == rules.Concurrency }
+func (e *entry) unlimited() bool { return e.limit().Kind == rules.Unlimited }
 
-// optimistic reports whether the key is decided from its view. A loose entry
+// refillsSteadily reports whether the key is a bucket, whose view refills by itself.
+func (e *entry) refillsSteadily() bool { return e.limit().Kind == rules.Bucket }
+
+// optimistic reports whether the key is decided from its view. An untracked entry
 // has no memory, so it asks.
-func (e *entry) optimistic() bool { return e.policy.rule.Mode == rules.Optimistic && !e.is(loose) }
+func (e *entry) optimistic() bool { return e.rule().Mode == rules.Optimistic && !e.is(untracked) }
 
-func (e *entry) more() *detail {
-	d := e.detail.Load()
-	if d == nil {
-		d = &detail{}
-		e.detail.Store(d)
+func (e *entry) needParts() *parts {
+	p := e.parts.Load()
+	if p == nil {
+		p = &parts{unreported: unreported{takenAt: tokens.LongAgo}}
+		e.parts.Store(p)
 	}
-	return d
+	return p
 }
 
-func (e *entry) paused(now time.Duration) bool {
-	d := e.detail.Load()
-	return d != nil && now < d.pausedUntil
+// with calls f with the entry locked and up to date.
+func (e *entry) with(now time.Duration, f func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.refresh(now)
+	f()
 }
 
-func (e *entry) holding() *holding {
-	if d := e.detail.Load(); d != nil {
-		return d.held
+// refresh brings the entry up to now.
+func (e *entry) refresh(now time.Duration) {
+	h := e.holding()
+	if h != nil {
+		h.advance(now)
 	}
-	return nil
-}
-
-// refresh brings a locked entry up to now.
-func (c *Core) refresh(now time.Duration, e *entry) {
-	d := e.detail.Load()
-	if d != nil && d.held != nil {
-		d.held.Advance(now)
-	}
-	own, until := e.policy.table.own.Load(), now
-	if e.policy.rule != own.rule {
-		until = min(now, own.since)
+	current := e.table().own.Load()
+	edited := e.rule() != current.rule
+	until := now
+	if edited {
+		until = min(now, current.since)
 	}
 	e.advanceView(until)
 	if b := e.batch(); b != nil {
-		c.settleBatch(now, e, b)
+		e.settleBatch(now, b)
 	}
-	if e.policy.rule != own.rule {
-		c.followEdit(now, until, e)
+	if edited {
+		e.followEdit(now, until)
 		e.advanceView(now)
 	}
-	if d != nil && d.held != nil && !c.leased(now) {
-		c.lapse(now, e)
+	if h != nil && !e.server().Leased(now) {
+		e.endLease(now)
 	}
 }
 
 func (e *entry) advanceView(now time.Duration) {
-	if limit := e.policy.limit; limit.Kind == rules.Bucket {
-		ceiling := limit.Burst
-		if b := e.batch(); b != nil && b.from == fromView {
-			ceiling -= b.issued
-		}
-		e.view.Advance(now, limit.Rate, ceiling)
+	if !e.refillsSteadily() {
+		return
 	}
+	most := e.limit().Burst
+	if b := e.batch(); b != nil && b.from == fromView {
+		most -= b.issued
+	}
+	e.view.Advance(now, e.limit().Rate, most)
 }
 
-// followEdit applies a rule that changed at editedAt. The leader withdraws the share itself.
-func (c *Core) followEdit(now, editedAt time.Duration, e *entry) {
-	old := e.policy.limit
-	e.policy, _ = e.policy.table.policyFor(e.Name())
-	limit := e.policy.limit
+// followEdit applies a rule that changed at editedAt. The server adjusts the share.
+func (e *entry) followEdit(now, editedAt time.Duration) {
+	old := e.limit()
+	e.policy, _ = e.table().policyFor(e.Name())
+	limit := e.limit()
 	if *old == *limit {
 		return
 	}
-	spent, debt := old.Burst-max(e.view.Level, 0), min(e.view.Level, 0)
-	e.view = tokens.NewBucket(editedAt, max(limit.Burst-spent, 0)+debt)
-	d := e.detail.Load()
-	if d == nil {
-		return
+	e.view = tokens.NewBucket(editedAt, tokens.AfterEdit(e.view.Level, old.Burst, limit.Burst))
+	if p := e.parts.Load(); p != nil {
+		p.refusal.forget()
+		p.fallback.forgetShare()
 	}
-	if d.blockUntil = 0; d.fallback != nil {
-		d.fallback.last = allocator.Share{}
-	}
-	if h := d.held; h != nil {
-		if h.capped = false; h.Permits != e.permits() {
-			c.giveUp(now, e)
-			h.Permits = e.permits()
-		}
+	if e.holding() != nil {
+		e.refitHolding(now)
 	}
 }
 
 // remaining returns what the fleet has left, as far as this host knows.
 func (e *entry) remaining() int64 { return max(e.view.Level, 0) }
 
-// note marks an entry as having usage to report within an interval.
-func (c *Core) note(now time.Duration, e *entry) {
-	if !e.is(dirty) {
-		e.flags, e.since = e.flags|dirty, now
-	}
-	switch {
-	case e.is(listedBulk | listedUrgent | listedActive):
-	case !c.trifling(e):
-		e.flags |= listedBulk
-		c.agenda.add(&c.agenda.bulk, e)
-	case !e.is(listedTrifle):
-		e.flags |= listedTrifle
-		c.agenda.add(&c.agenda.trifles, e)
-	}
-}
-
-// trifling reports whether an optimistic key has used so little that the fleet
-// would be well within its burst if every host had done the same.
-func (c *Core) trifling(e *entry) bool {
-	const trifleDivisor = 10
-	hi, fleet := bits.Mul64(uint64(e.overdraft), trifleDivisor*c.peers.Load())
-	return hi == 0 && fleet < uint64(e.policy.limit.Burst) && e.optimistic() && e.detail.Load() == nil
-}
-
-// hurry has an entry reported at once.
-func (c *Core) hurry(now time.Duration, e *entry) {
-	if !e.is(listedUrgent) {
-		e.flags |= listedUrgent
-		c.agenda.addUrgent(e)
-	}
-	c.note(now, e)
-}
-
-// activate has an entry visited every interval.
-func (c *Core) activate(e *entry) {
-	if !e.is(listedActive) {
-		e.flags |= listedActive
-		c.agenda.add(&c.agenda.active, e)
-	}
-}
-
 // untilIdle returns how long an entry must at least be kept: dropping it must
 // lose no usage, and no memory that a new leader would need.
-func (c *Core) untilIdle(now time.Duration, e *entry) time.Duration {
+func (e *entry) untilIdle(now time.Duration, session *upstream.Session) time.Duration {
 	var wait time.Duration
-	if e.is(touched) && ledger.Shareable(e.policy.limit) || e.is(dirty|listedBulk|listedTrifle|listedUrgent|listedActive) {
-		e.flags &^= touched
-		wait = linger
-		if e.policy.limit.Burst >= ampleCalls {
-			wait = 2 * ampleGap
-		}
+	limit := e.limit()
+	if e.is(called) && share.Splittable(limit) || e.is(dirty|listed) {
+		wait = 2 * busyGap(limit.Burst, 1)
 	}
-	limit := e.policy.limit
-	if e.optimistic() && limit.Kind == rules.Bucket {
+	e.flags &^= called
+	if e.optimistic() && e.refillsSteadily() {
 		wait = max(wait, e.view.Until(limit.Burst, limit.Rate))
 	}
-	d := e.detail.Load()
-	if d == nil {
+	p := e.parts.Load()
+	if p == nil {
 		return wait
 	}
-	if d.tally.refused > 0 && !c.lost.Load() {
-		c.note(now, e)
+	if p.unreported.refused > 0 && !session.Lost() {
+		e.note(now)
 	}
-	if e.is(dirty) || d.asking > 0 || d.queue != nil || d.held != nil {
+	if e.is(dirty) || p.calls > 0 || p.waiters != nil || p.holding != nil {
 		wait = max(wait, linger)
 	}
-	wait = max(wait, d.blockUntil-now, d.pausedUntil-now, d.fallback.untilFull(now))
-	if d.seen.Term <= 0 {
-		return wait
-	}
-	age := now - d.seenAt
-	matters := lifetime(&d.seen, limit) - age
-	if ledger.Slow(limit) {
-		if c.durable < d.seenSeq {
-			return max(wait, linger)
-		}
-		matters = min(matters, recall-age)
-	}
-	return max(wait, matters)
+	return max(wait, p.refusal.until-now, p.pause.until-now, p.fallback.untilFull(now), p.heard.matters(now, limit, session))
 }
 
-// lifetime returns for how long a state differs from a fresh key's.
-func lifetime(state *protocol.State, limit *rules.Limit) time.Duration {
-	life := max(state.Drains, state.HiddenFor, state.Pause)
-	switch limit.Kind {
-	case rules.Bucket:
-		pool := tokens.NewBucket(0, state.Level)
-		return max(life, pool.Until(state.Burst, limit.Rate))
-	case rules.Quota:
-		return tokens.Forever
-	default:
-		return life
-	}
+// drop forgets the entry.
+func (e *entry) drop() {
+	e.table().index.Remove(e)
+	e.table().live.Add(-1)
+	e.flags |= dropped
 }

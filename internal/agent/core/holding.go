@@ -4,211 +4,222 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/share"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
-// maxHoldings is the most busy keys of one agent. Further ones are treated as quiet.
-const maxHoldings = 100_000
-
-// holding is this host's part in a busy key. Its partition's limit is the
-// share, its reserve is what local calls spend, and on a daemon its holders
-// are the host's processes.
+// holding is this host's part in a busy key. Its book's limit is the share, its
+// reserve is what local calls spend, and on a daemon its holders are the host's
+// processes. Methods that only look may be called on nil.
 type holding struct {
-	ledger.Partition
+	book        share.Book
+	refreshedAt time.Duration
 	// capped is set when asking would bring nothing more.
 	capped bool
 	// returned tokens have left the share unspent since the last report.
 	returned int64
-	usedAt   time.Duration
-	// refusedAt is when a call last went without.
-	refusedAt time.Duration
-	// peak is the most permits in use in this second, and lastPeak in the one before.
-	peak, lastPeak int64
-	peakAt         time.Duration
-	idleIssued     int64 // the permits that the batch began with
+	// usedAt is when a call last wanted the share, and refusedAt when one went without.
+	usedAt, refusedAt time.Duration
+	peak              peakUse
 
-	spends spends
-
-	// told is the share and demand that the leader last heard.
-	told       allocator.Share
+	// What the server last heard.
+	toldHeld   allocator.Share
 	toldDemand int64
 }
 
-func (c *Core) hold(now time.Duration, e *entry) *holding {
-	d := e.more()
-	if d.held == nil {
-		d.held = &holding{usedAt: now, refusedAt: now - time.Hour, peakAt: now}
-		d.held.Key, d.held.Permits, d.held.Reserve = e.key(), e.permits(), tokens.NewBucket(now, 0)
-		c.holdings.Add(1)
-		c.activate(e)
-	}
-	return d.held
+func (h *holding) advance(now time.Duration) {
+	h.book.Advance(now)
+	h.refreshedAt = max(h.refreshedAt, now)
 }
 
-// applyGrant changes the share. The leader waits to hear of a cut, but news of
+func (h *holding) has(cost int64) bool { return h != nil && h.book.Reserve() >= cost }
+
+func (h *holding) until(cost int64) time.Duration {
+	if h == nil {
+		return tokens.Forever
+	}
+	return h.book.Until(cost)
+}
+
+func (h *holding) hasShare() bool { return h != nil && h.book.Limit() != allocator.Share{} }
+func (h *holding) hasRate() bool  { return h != nil && h.book.Limit().Rate > 0 }
+func (h *holding) lends() bool    { return h != nil && h.book.HolderCount() > 0 }
+
+// returnLater has the next report give back tokens that the share has no room for.
+func (h *holding) returnLater(amount int64) { h.returned = tokens.Sum(h.returned, amount) }
+
+// forgetStream drops what only the last stream's server can make sense of.
+func (h *holding) forgetStream() { h.capped, h.returned = false, 0 }
+
+func (e *entry) holding() *holding {
+	if p := e.parts.Load(); p != nil {
+		return p.holding
+	}
+	return nil
+}
+
+func (e *entry) needHolding(now time.Duration) *holding {
+	p := e.needParts()
+	if p.holding == nil {
+		p.holding = &holding{book: share.New(now, e.key(), e.limit().Kind), usedAt: now, refusedAt: tokens.LongAgo}
+		e.host().holdings.Add(1)
+		e.enlist(active)
+	}
+	return p.holding
+}
+
+// noteWentWithout follows the server's refusal. For permits that alone is demand.
+func (e *entry) noteWentWithout(now time.Duration) {
+	if e.holding() != nil || e.lendsPermits() {
+		e.needHolding(now).refusedAt = now
+		e.host().agenda.rouse()
+	}
+}
+
+// applyGrant changes the share. The server waits to hear of a cut, but news of
 // growth can wait for the next report.
-func (c *Core) applyGrant(now time.Duration, e *entry, grant *protocol.Grant) {
-	h := c.hold(now, e)
-	cut := grant.Share.Rate < h.Limit.Rate || grant.Share.Cap < h.Limit.Cap && grant.Tokens == 0 || grant.Share.Cap == 0
-	// A capped host does not ask, so the leader must be free to send it more.
-	prompt := grant.Capped && (!h.capped || grant.Tokens > grant.Share.Cap/8)
-	h.Limit, h.capped = grant.Share, grant.Capped
-	h.returned = h.Credit(grant.Tokens)
-	if !c.leased(now) || c.closing.Load() {
-		c.giveUp(now, e)
+func (e *entry) applyGrant(now time.Duration, grant *protocol.Grant) {
+	if e.is(untracked) {
+		e.hurry(now)
+		return
+	}
+	h := e.needHolding(now)
+	old := h.book.Limit()
+	cut := grant.Share.Rate < old.Rate || grant.Share.Cap < old.Cap && grant.Tokens == 0 || grant.Share.Cap == 0
+	// A capped host does not ask, so the server must be free to send it more.
+	awaitsMore := grant.Capped && (!h.capped || grant.Tokens > grant.Share.Cap/8)
+	h.capped = grant.Capped
+	// What an earlier grant left over may no longer be booked, so only this one's is returned.
+	h.returned = h.book.SetLimit(grant.Share, grant.Tokens)
+	if !e.server().Leased(now) || e.host().closing.Load() {
+		e.giveUp(now)
 	}
 	if !cut {
-		e.more().blockUntil = 0
+		e.needParts().refusal.forget()
 	}
-	if cut || prompt {
-		c.hurry(now, e)
+	if cut || awaitsMore {
+		e.hurry(now)
 	} else {
-		c.note(now, e)
+		e.note(now)
 	}
-	c.serveQueue(now, e)
-	c.splitHolding(now, e)
+	e.serveWaiters(now)
+	e.splitHolding(now)
 }
 
 // giveUp returns the whole share.
-func (c *Core) giveUp(now time.Duration, e *entry) {
+func (e *entry) giveUp(now time.Duration) {
 	h := e.holding()
-	h.Limit, h.capped = allocator.Share{}, false
-	h.returned += h.Credit(0)
-	h.Void()
-	c.note(now, e)
+	h.capped = false
+	h.returnLater(h.book.SetLimit(allocator.Share{}, 0))
+	h.book.Withdraw()
+	e.note(now)
 }
 
-// lapse ends a share whose lease has run out. It returns empty: under the local
+// endLease ends a share whose lease has run out. It returns empty: under the local
 // outage policy the host goes on spending what was in it.
-func (c *Core) lapse(now time.Duration, e *entry) {
+func (e *entry) endLease(now time.Duration) {
 	h := e.holding()
-	if h.Limit == (allocator.Share{}) {
+	if !h.hasShare() {
 		return
 	}
-	share, tokens := h.Limit, max(h.Reserve.Level, 0)
-	c.giveUp(now, e)
+	held, left := h.book.Limit(), max(h.book.Reserve(), 0)
+	e.giveUp(now)
 	h.returned = 0
-	if e.policy.rule.OnOutage == rules.Local {
-		c.fallbackOf(now, e).inherit(share, tokens)
+	if e.rule().OnOutage == rules.Local {
+		e.fallback(now).takeOver(held, left)
 	}
 }
 
-// demand returns what the host wants of a key, in the unit of Usage.Demand.
-func (c *Core) demand(now time.Duration, e *entry) (demand, cost int64) {
-	demand, cost = c.ownDemand(now, e)
-	if h := e.holding(); h != nil && h.Shared() {
-		theirs, theirCost := h.Demand()
-		demand, cost = min(demand+theirs, tokens.MaxShareRate), max(cost, theirCost)
+// refitHolding follows an edit. A share of another kind of limit means nothing now.
+func (e *entry) refitHolding(now time.Duration) {
+	h := e.holding()
+	h.capped = false
+	if !share.Suits(h.book, e.limit().Kind) {
+		share.Close(h.book)
+		h.book, h.returned = share.New(now, e.key(), e.limit().Kind), 0
+		e.note(now)
 	}
-	if e.permits() {
-		demand = min(demand, e.policy.limit.Burst)
-	}
-	return demand, cost
 }
 
-// ownDemand is the demand of calls that are decided in this process.
-func (c *Core) ownDemand(now time.Duration, e *entry) (demand, cost int64) {
-	d := e.detail.Load()
-	if d == nil || e.optimistic() || e.is(loose) || !ledger.Shareable(e.policy.limit) || c.closing.Load() {
-		return 0, 0
+// passOn gives what has come back to the share to whoever waits for it.
+func (e *entry) passOn(now time.Duration) {
+	h := e.holding()
+	if held := h.book.Held(); held.AtLeast(h.toldHeld) != held {
+		e.hurry(now) // The server has cut the share, and waits for this.
+	} else {
+		e.note(now)
 	}
-	starved := d.queue.starved(now, c.every())
-	if e.permits() {
-		h := d.held
-		if h == nil {
-			return 0, 1
-		}
-		if now-h.peakAt >= time.Second {
-			h.peak, h.lastPeak, h.peakAt = h.Pinned, h.peak, now
-		}
-		if now-h.refusedAt <= 2*c.every() {
-			return e.policy.limit.Burst, 1
-		}
-		return max(h.peak, h.lastPeak, h.Pinned+d.queue.total()), 1
+	e.serveWaiters(now)
+}
+
+// describeHolding fills in what a usage says of the share and of demand.
+func (e *entry) describeHolding(now time.Duration, usage *protocol.Usage) {
+	usage.Demand, usage.Cost = e.demand(now)
+	if usage.Demand == 0 && e.holding() == nil {
+		return
 	}
-	if d.held == nil && c.holdings.Load() >= maxHoldings {
-		return 0, 0
+	h := e.needHolding(now)
+	h.book.Describe(now, usage)
+	if e.host().closing.Load() {
+		usage.InUse = min(usage.InUse, h.book.Lent().Cap) // The program is done with its own permits.
 	}
-	demand, cost = d.meter.read(now, c.every(), e.policy.limit.Burst)
-	if starved {
-		// Waiters call only as fast as they are served, which says nothing of
-		// what they could use.
-		demand, cost = tokens.MaxShareRate, max(cost, d.queue.firstCost())
-	}
-	return demand, min(cost, rules.MaxTokens)
+	usage.Returned, h.returned = h.returned, 0
+	h.toldHeld, h.toldDemand = h.book.Held(), usage.Demand
 }
 
 // visit is an active entry's work for one interval. It reports whether the
 // entry stays active.
-func (c *Core) visit(now time.Duration, e *entry) bool {
-	c.serveQueue(now, e)
-	d := e.more()
-	if d.queue != nil && d.queue.idle(now) {
-		d.queue = nil
+func (e *entry) visit(now time.Duration) bool {
+	e.serveWaiters(now)
+	p := e.needParts()
+	if p.waiters != nil && p.waiters.idle(now) {
+		p.waiters = nil
 	}
-	demand, _ := c.demand(now, e)
-	if demand == 0 && d.held == nil {
-		return d.queue != nil
+	if demand, _ := e.demand(now); demand > 0 || p.holding != nil {
+		e.reviewHolding(now, demand)
 	}
-	h := c.hold(now, e)
-	if h.Reserve.Level >= h.Limit.Cap-h.Lent().Cap && now-h.refusedAt > c.every() {
-		h.capped = false // A full share is not held back, whatever the leader last knew.
-	}
-	if demand == 0 && h.Limit != (allocator.Share{}) && (now-h.usedAt > protocol.Lease || c.closing.Load()) {
-		c.giveUp(now, e)
-	}
-	c.splitHolding(now, e)
-	c.tellProcesses(now, e, now-c.every())
-	changed := demand > h.toldDemand+h.toldDemand/4 || demand < h.toldDemand-h.toldDemand/4
-	// Processes spend unseen, so silence about a key must not vouch for them.
-	if changed || h.Held() != h.told || h.Lent() != (allocator.Share{}) {
-		c.note(now, e)
-	}
-	if !e.is(dirty) && demand == 0 && h.Held() == (allocator.Share{}) && !h.Shared() && d.asking == 0 {
-		d.held = nil
-		c.holdings.Add(-1)
-	}
-	return d.held != nil || d.queue != nil
+	return p.holding != nil || p.waiters != nil
 }
 
-// usage takes what an entry has to report.
-func (c *Core) usage(now time.Duration, e *entry) protocol.Usage {
-	usage := protocol.Usage{Key: e.key(), Overdraft: min(e.overdraft, protocol.MaxCount)}
-	if e.is(dirty) {
-		usage.Span = max(now-e.since, 0)
+func (e *entry) reviewHolding(now time.Duration, demand int64) {
+	h, interval := e.needHolding(now), e.server().Interval()
+	full := h.book.Reserve() >= h.book.Limit().Cap-h.book.Lent().Cap
+	if full && now-h.refusedAt > interval {
+		h.capped = false // It is not held back, whatever the server last knew.
 	}
-	if e.optimistic() {
-		e.unconfirmed += usage.Overdraft
+	unused := now-h.usedAt > protocol.Lease || e.host().closing.Load()
+	if demand == 0 && unused && h.hasShare() {
+		e.giveUp(now)
 	}
-	e.overdraft, e.flags = 0, e.flags&^dirty
-	d := e.detail.Load()
-	if d == nil {
-		return usage
+	e.splitHolding(now)
+	if h.lends() {
+		h.book.Tell(now, now-interval, func() protocol.State { return e.host().relay.Load().state(now, e) })
 	}
-	t := &d.tally
-	usage.Spent, usage.Unused, usage.Charged, usage.Refunded = t.spent, t.unused, t.charged, t.refunded
-	usage.Refused, usage.Holds, usage.HoldTime = t.refused, t.holds, t.holdTime
-	*t = tally{}
-	if d.pauseSeq == unsent {
-		usage.Pause, d.pauseSeq = min(max(d.pausedUntil-now, 0), protocol.MaxPause), c.seq
+	demandMoved := max(demand-h.toldDemand, h.toldDemand-demand) > h.toldDemand/4
+	// Processes spend unseen, so silence about a key must not vouch for them.
+	if demandMoved || h.book.Held() != h.toldHeld || h.book.Lent() != (allocator.Share{}) {
+		e.note(now)
 	}
-	if usage.Demand, usage.Cost = c.demand(now, e); usage.Demand > 0 {
-		c.hold(now, e)
+	p := e.needParts()
+	if !e.is(dirty) && demand == 0 && h.book.Held() == (allocator.Share{}) && !h.lends() && p.calls == 0 {
+		p.holding = nil
+		e.host().holdings.Add(-1)
 	}
-	if h := d.held; h != nil {
-		usage.Held, usage.Returned = h.Held(), min(h.returned, protocol.MaxCount)
-		usage.Held.Cap = min(usage.Held.Cap, rules.MaxTokens)
-		usage.Level = max(h.Reserve.Ceiling(), 0) + min(h.Exposure(now), protocol.MaxCount/2)
-		if !h.Permits {
-			usage.Level += h.Pinned
-		} else if c.closing.Load() {
-			usage.Held = h.Lent() // The program is done with its own permits.
-		}
-		usage.Spends = h.spends.take(now, e.policy.limit)
-		h.told, h.toldDemand, h.returned = usage.Held, usage.Demand, 0
+}
+
+// splitHolding divides the host's share among the processes that want it, and
+// the daemon's own callers.
+func (e *entry) splitHolding(now time.Duration) {
+	h, interval := e.holding(), e.server().Interval()
+	if !h.lends() {
+		return
 	}
-	return usage
+	pressure := share.Pressure{Interval: interval, Refusing: now-h.refusedAt <= interval || e.hasWaiters(), Capped: h.capped}
+	pressure.Demand, _ = e.ownDemand(now)
+	if e.hasWaiters() {
+		pressure.Queued = e.waiters().FirstCost()
+	}
+	h.book.Split(now, pressure)
 }

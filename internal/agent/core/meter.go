@@ -3,18 +3,12 @@ package core
 import (
 	"time"
 
-	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/tokens"
 )
 
 const (
-	// A key is busy after busyCalls that are at most busyGap apart. If its burst
-	// holds ampleCalls, ampleGap will do: stock then costs nobody anything, and a
-	// caller that goes round many keys may be slow only because it must ask.
-	busyCalls  = 3
-	busyGap    = 500 * time.Millisecond
-	ampleCalls = 10_000
-	ampleGap   = 2 * time.Second
+	// A key is busy after busyCalls that are no more than busyGap apart.
+	busyCalls = 3
 	// A meter remembers at most memorySpan or memoryCalls, whichever is less:
 	// enough calls for a steady estimate, but no stale ones.
 	memorySpan  = 6 * time.Second
@@ -26,6 +20,16 @@ const (
 	surprise = 12
 )
 
+// busyGap is longer for a burst that holds very many calls. Stock then costs nobody
+// anything, and a caller that goes round many keys may be slow only because it must ask.
+func busyGap(burst, cost int64) time.Duration {
+	const veryMany = 10_000
+	if burst/veryMany >= cost {
+		return 2 * time.Second
+	}
+	return 500 * time.Millisecond
+}
+
 // meter estimates a key's demand on this host, admitted and refused alike. It
 // averages chance away, but follows a real rise or fall at once.
 type meter struct {
@@ -34,16 +38,29 @@ type meter struct {
 }
 
 type sample struct {
-	calls, tokens int64
-	span          time.Duration
+	calls, cost int64
+	span        time.Duration
 }
 
-func (m *meter) count(now time.Duration, calls, tokens int64) {
+func (s sample) plus(o sample) sample {
+	return sample{s.calls + o.calls, tokens.Sum(s.cost, o.cost), s.span + o.span}
+}
+
+// surprises reports whether a sample has far more or fewer calls than an earlier one would give.
+func (s sample) surprises(past sample) bool {
+	if past.span == 0 || s.span < minSpan {
+		return false
+	}
+	expected := float64(tokens.MulDiv(past.calls, int64(s.span), int64(past.span)))
+	off := float64(s.calls) - expected
+	return off*off > surprise*(expected+1)
+}
+
+func (m *meter) count(now time.Duration, calls, cost int64) {
 	if m.past.span == 0 && m.recent.calls == 0 {
 		m.from = now
 	}
-	m.recent.calls += calls
-	m.recent.tokens = min(m.recent.tokens+tokens, protocol.MaxCount)
+	m.recent = m.recent.plus(sample{calls: calls, cost: cost})
 }
 
 // read returns the demand in a Share's unit, or zero for a quiet key, and the
@@ -51,34 +68,30 @@ func (m *meter) count(now time.Duration, calls, tokens int64) {
 func (m *meter) read(now, interval time.Duration, burst int64) (demand, cost int64) {
 	recent := m.recent
 	recent.span = now - m.from
-	all := sample{m.past.calls + recent.calls, min(m.past.tokens+recent.tokens, protocol.MaxCount), m.past.span + recent.span}
+	all := m.past.plus(recent)
 	if all.calls == 0 {
 		*m = meter{}
 		return 0, 0
 	}
-	cost = max(all.tokens/all.calls, 1)
-	surprised := false
-	if m.past.span > 0 && recent.span >= minSpan {
-		expected := tokens.MulDiv(m.past.calls, int64(recent.span), int64(m.past.span))
-		off := min(max(recent.calls-expected, expected-recent.calls), 1<<30)
-		if surprised = off*off > surprise*(min(expected, 1<<50)+1); surprised {
-			all = recent
-		}
+	cost = max(all.cost/all.calls, 1)
+	surprised := recent.surprises(m.past)
+	if surprised {
+		all = recent
 	}
 	if surprised || recent.span >= interval/2 {
-		for m.past = all; m.past.span > memorySpan || m.past.calls > memoryCalls && m.past.span > 2*interval; {
-			m.past = sample{m.past.calls / 2, m.past.tokens / 2, m.past.span / 2}
-		}
-		m.recent, m.from = sample{}, now
+		m.remember(now, interval, all)
 	}
-	gap := busyGap
-	if burst/ampleCalls >= cost {
-		gap = ampleGap
-	}
-	if all.calls < busyCalls || all.span/time.Duration(all.calls) > gap {
+	if all.calls < busyCalls || all.span/time.Duration(all.calls) > busyGap(burst, cost) {
 		return 0, cost
 	}
-	return tokens.RateOf(all.tokens, max(all.span, minSpan)), cost
+	return tokens.RateOf(all.cost, max(all.span, minSpan)), cost
+}
+
+func (m *meter) remember(now, interval time.Duration, past sample) {
+	for past.span > memorySpan || past.calls > memoryCalls && past.span > 2*interval {
+		past = sample{past.calls / 2, past.cost / 2, past.span / 2}
+	}
+	*m = meter{past: past, from: now}
 }
 
 // warm reports whether a reading could show demand.

@@ -4,119 +4,162 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
-	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
-// outageRetry is the wait that a refusal names when nobody can know better.
-const outageRetry = time.Second
+// unknownWait is the wait that a refusal names when nobody can know better.
+const unknownWait = time.Second
+
+// planOutage applies the rule's outage policy to a call that has no token and nobody to ask.
+func (e *entry) planOutage(now time.Duration, cost int64) plan {
+	wait := min(unknownWait, e.holding().until(cost))
+	switch policy := e.rule().OnOutage; {
+	case policy == rules.Allow:
+		return plan{source: fromPolicy, outage: true}
+	case policy == rules.Deny:
+	case e.lendsPermits():
+		book := e.needHolding(now).book
+		if book.Pinned()+book.Lent().Cap+cost <= e.fallback(now).limit.Cap {
+			return plan{source: fromPolicy, outage: true}
+		}
+	default:
+		var untilPaid time.Duration
+		e.withFallback(now, func(f *fallback) { untilPaid = f.until(cost) })
+		if untilPaid == 0 {
+			return plan{source: fromFallback, outage: true}
+		}
+		wait = min(wait, untilPaid)
+	}
+	return plan{source: nowhere, wait: wait, stands: wait, outage: true}
+}
+
+// takeInOutage spends what planOutage has admitted.
+func (e *entry) takeInOutage(now time.Duration, cost int64, from source) {
+	if from == fromFallback {
+		e.withFallback(now, func(f *fallback) { f.charge(cost) })
+	}
+	// Nothing is kept for untracked keys, so that a flood of them takes no memory.
+	if !e.is(untracked) {
+		e.addSpent(now, charge{now, cost, protocol.Overdraft})
+	}
+}
 
 // fallback is what a host spends under the local outage policy: the larger of
 // its last share and an even split of the limit.
 type fallback struct {
-	bucket tokens.Bucket
-	limit  allocator.Share
-	last   allocator.Share
+	bucket    tokens.Bucket
+	limit     allocator.Share
+	lastShare allocator.Share
+	// outage is the one in which it was last used.
 	outage uint32
 }
 
+func (f *fallback) advance(now time.Duration) {
+	f.bucket.Advance(now, tokens.ShareRefill(f.limit.Rate), f.limit.Cap)
+}
+
+func (f *fallback) until(cost int64) time.Duration {
+	if cost > f.limit.Cap {
+		return tokens.Forever
+	}
+	return f.bucket.Until(cost, tokens.ShareRefill(f.limit.Rate))
+}
+
+// untilFull may be called on nil, like the three after it.
 func (f *fallback) untilFull(now time.Duration) time.Duration {
 	if f == nil || f.limit.Rate == 0 {
 		return 0
 	}
-	f.bucket.Advance(now, tokens.ShareRefill(f.limit.Rate), f.limit.Cap)
-	return f.bucket.Until(f.limit.Cap, tokens.ShareRefill(f.limit.Rate))
+	f.advance(now)
+	return f.until(f.limit.Cap)
 }
 
-// inherit carries on from a share whose lease has ended.
-func (f *fallback) inherit(share allocator.Share, tokens int64) {
-	f.last, f.limit = share, f.limit.AtLeast(share)
-	f.bucket.Level = min(f.bucket.Level+tokens, f.limit.Cap)
+func (f *fallback) charge(amount int64) {
+	if f != nil {
+		f.bucket.Level = max(f.bucket.Level-amount, -tokens.MaxCount)
+	}
 }
 
-// fallbackOf returns an entry's fallback, up to date. It adds only what the
-// valid share lacks, and each outage starts it from the last level seen.
-func (c *Core) fallbackOf(now time.Duration, e *entry) *fallback {
-	d, limit, outage := e.more(), e.policy.limit, c.outages.Load()
-	f := d.fallback
-	if f == nil {
-		f = &fallback{bucket: tokens.NewBucket(now, limit.Burst), outage: outage - 1}
-		d.fallback = f
+// refund gives back tokens that were spent age ago, less what has refilled since.
+func (f *fallback) refund(amount int64, age time.Duration) {
+	if f != nil {
+		f.bucket.Level = min(f.bucket.Level+max(amount-tokens.Accrued(f.limit.Rate, age), 0), f.limit.Cap)
+	}
+}
+
+func (f *fallback) forgetShare() {
+	if f != nil {
+		f.lastShare = allocator.Share{}
+	}
+}
+
+// takeOver carries on from a share whose lease has ended.
+func (f *fallback) takeOver(held allocator.Share, left int64) {
+	f.lastShare, f.limit = held, f.limit.AtLeast(held)
+	f.bucket.Level = min(f.bucket.Level+left, f.limit.Cap)
+}
+
+// withFallback calls f with the key's fallback, or its hashed bucket's.
+func (e *entry) withFallback(now time.Duration, f func(*fallback)) {
+	if e.is(untracked) {
+		e.table().withHashed(now, e.Name(), func(hashed *entry) { f(hashed.fallback(now)) })
 	} else {
-		f.bucket.Advance(now, tokens.ShareRefill(f.limit.Rate), f.limit.Cap)
+		f(e.fallback(now))
 	}
-	split := allocator.Share{Cap: c.evenSplit(e.Name(), limit.Burst)}
-	if limit.Rate.Tokens > 0 && limit.Burst > 0 {
-		split.Rate = tokens.MulDiv(tokens.ShareRate(limit.Rate), split.Cap, limit.Burst)
+}
+
+// fallback returns the entry's fallback, up to date. It adds only what the valid
+// share lacks, and each outage starts it from the last level heard.
+func (e *entry) fallback(now time.Duration) *fallback {
+	p, limit, outage := e.needParts(), e.limit(), e.server().Outages()
+	if p.fallback == nil {
+		p.fallback = &fallback{bucket: tokens.NewBucket(now, limit.Burst), outage: outage - 1}
+	} else {
+		p.fallback.advance(now)
 	}
-	var share allocator.Share
-	var tokens int64
-	if h := d.held; h != nil && !h.Permits && h.Limit != share {
-		share, tokens, f.last = h.Limit, max(h.Reserve.Level, 0), allocator.Share{}
+	f := p.fallback
+	even := allocator.Share{Cap: e.evenPart(limit.Burst)}
+	if even.Cap > 0 && limit.Rate.Tokens > 0 {
+		even.Rate = tokens.MulDiv(tokens.ShareRate(limit.Rate), even.Cap, limit.Burst)
 	}
-	f.limit = split.AtLeast(f.last).AtLeast(share)
-	f.limit.Rate -= share.Rate
-	if f.limit.Cap -= share.Cap; f.limit.Rate > 0 {
-		f.limit.Cap = max(f.limit.Cap, split.Cap/2, 1)
+	var valid allocator.Share
+	var left int64
+	if h := p.holding; h.hasShare() && !e.lendsPermits() {
+		valid, left = h.book.Limit(), max(h.book.Reserve(), 0)
+		f.forgetShare()
+	}
+	f.limit = even.AtLeast(f.lastShare).AtLeast(valid).Minus(valid)
+	if f.limit.Rate > 0 {
+		f.limit.Cap = max(f.limit.Cap, even.Cap/2, 1) // A rate needs room to fill.
 	}
 	if f.outage != outage {
 		f.outage = outage
-		f.bucket.Level = min(f.bucket.Level, max(c.evenSplit(e.Name(), e.remaining())-tokens, 0))
+		f.bucket.Level = min(f.bucket.Level, max(e.evenPart(e.remaining())-left, 0))
 	}
 	f.bucket.Level = min(f.bucket.Level, f.limit.Cap)
 	return f
 }
 
-// evenSplit returns this host's part of some tokens. Those that do not divide
-// go to hosts picked by the key's hash, so that the parts sum to the whole.
-func (c *Core) evenSplit(key string, tokens int64) int64 {
-	seats := c.seats.Load()
-	if seats == nil {
+// evenPart returns this host's part of some tokens. Those that do not divide go to
+// hosts picked by the key's hash, so that the parts sum to the whole.
+func (e *entry) evenPart(amount int64) int64 {
+	seats := e.server().Seats()
+	if len(seats) == 0 {
 		return 0
 	}
-	for _, seat := range *seats {
+	for _, seat := range seats {
 		if seat.Count <= 0 || seat.Position < 0 {
 			return 0
 		}
 		count := int64(seat.Count)
-		rank, left := (int64(ledger.Slot(key))+int64(seat.Position))%count, tokens%count
-		if tokens /= count; rank < left {
-			tokens++
+		rank := (int64(protocol.Slot(e.Name())) + int64(seat.Position)) % count
+		leftOver := amount % count
+		amount /= count
+		if rank < leftOver {
+			amount++
 		}
 	}
-	return tokens
-}
-
-// planOutage decides a call that has no token and nobody to ask.
-func (c *Core) planOutage(now time.Duration, e *entry, cost int64) plan {
-	wait := outageRetry
-	h := e.holding()
-	if h != nil {
-		wait = min(wait, h.Until(cost))
-	}
-	switch policy := e.policy.rule.OnOutage; {
-	case policy == rules.Allow:
-		return plan{source: fromNothing, outage: true}
-	case policy == rules.Deny:
-	case e.permits():
-		h = c.hold(now, e)
-		if f := c.fallbackOf(now, e); h.Pinned+h.Lent().Cap+cost <= f.limit.Cap {
-			return plan{source: fromNothing, outage: true}
-		}
-	default:
-		var f fallback
-		if e.is(loose) {
-			e.policy.table.withHashed(now, e, func(stand *entry) { f = *c.fallbackOf(now, stand) })
-		} else {
-			f = *c.fallbackOf(now, e)
-		}
-		if f.bucket.Level >= cost {
-			return plan{source: fromFallback, outage: true}
-		}
-		if cost <= f.limit.Cap {
-			wait = min(wait, f.bucket.Until(cost, tokens.ShareRefill(f.limit.Rate)))
-		}
-	}
-	return plan{source: refused, wait: wait, stands: wait, outage: true}
+	return amount
 }

@@ -2,162 +2,203 @@ package core
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
-	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
-// ask decides a process's ask as a call of the daemon's own: from the host's
-// share, from the leader, or by the outage policy.
-func (r *Relay) ask(now time.Duration, link *ledger.Link, ask *protocol.Ask) {
-	c := r.core
-	requests := make([]Request, 0, len(ask.Parts))
-	for _, part := range ask.Parts {
-		// A rule that is gone or has changed its kind is news to the process.
-		if t := c.Table(part.Key.Rule); t != nil {
-			verb := Look
-			if len(ask.Parts) > 1 && part.Cost > 0 {
-				verb = Spend
-			}
-			requests = append(requests, Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb})
+// relayTimeout is how long a process's ask waits for the leader. It is less than
+// the process's own timeout, so that the process does not think its daemon gone.
+const relayTimeout = 200 * time.Millisecond
+
+// Asks decides each of a process's asks as a call of the daemon's own: from the
+// host's share, from the leader, or by the outage policy.
+func (h relayHandler) Asks(r *session.Report) {
+	for _, ask := range r.Asks {
+		relayed := relayedAsk{relay: h.Relay, link: r.Link, Ask: ask}
+		requests := relayed.requests()
+		switch {
+		case len(requests) == 0:
+			r.Link.Answer(protocol.Answer{ID: ask.ID, Verdict: protocol.Admitted})
+		case ask.Patience > 0 && len(ask.Parts) == 1 && ask.Parts[0].Cost > 0:
+			relayed.wait(r.Now, &requests[0])
+		default:
+			relayed.decide(r.Now, requests)
 		}
-	}
-	if len(requests) == 0 {
-		link.Answer(protocol.Answer{ID: ask.ID, Verdict: protocol.Admitted})
-		return
-	}
-	reply := relayReply{relay: r, link: link, ask: *ask}
-	if ask.Patience > 0 && len(ask.Parts) == 1 && ask.Parts[0].Cost > 0 {
-		r.remember(link, ask.ID, nil)
-		call := c.wait(now, &requests[0], tokens.Add(now, ask.Patience), true, reply.send)
-		r.remember(link, ask.ID, call)
-		return
-	}
-	call := &Call{done: reply.send, relayed: true, started: now, deadline: now + relayTimeout}
-	call.parts = call.one[:0]
-	if !r.decide(now, requests, call) {
-		c.send(now, call)
 	}
 }
 
-// decide answers a call if that needs no leader.
-func (r *Relay) decide(now time.Duration, requests []Request, call *Call) bool {
+func (h relayHandler) Cancel(r *session.Report, cancel protocol.Cancel) {
+	if call := h.waiting.take(r.Link, cancel.ID); call != nil && h.core.Abandon(r.Now, call) {
+		r.Link.Answer(protocol.Answer{ID: cancel.ID})
+	}
+}
+
+// relayedAsk is one ask of a process.
+type relayedAsk struct {
+	protocol.Ask
+	relay *Relay
+	link  *session.Link
+}
+
+// requests leaves out rules that are gone, which is news to the process.
+func (a relayedAsk) requests() []Request {
+	requests := make([]Request, 0, len(a.Parts))
+	for _, part := range a.Parts {
+		t := a.relay.core.Table(part.Key.Rule)
+		if t == nil {
+			continue
+		}
+		verb := Look // It suits tokens and permits alike.
+		if len(a.Parts) > 1 && part.Cost > 0 {
+			verb = Spend
+		}
+		requests = append(requests, Request{Table: t, Key: part.Key.Name, Cost: part.Cost, Verb: verb})
+	}
+	return requests
+}
+
+func (a relayedAsk) wait(now time.Duration, request *Request) {
+	e, err := request.enter(now)
+	if e == nil {
+		a.answer(now, &Call{}, ration.Decision{Allowed: true}, err)
+		return
+	}
+	defer e.mu.Unlock()
+	e.wantForProcess(now, request.Cost)
+	call := newCall(request, e)
+	call.done, call.relayed = a.answer, true
+	call.started, call.deadline = now, tokens.Add(now, a.Patience)
+	a.relay.waiting.put(a.link, a.ID, call)
+	e.addWaiter(now, call)
+}
+
+func (a relayedAsk) decide(now time.Duration, requests []Request) {
+	call := &Call{done: a.answer, relayed: true, started: now, deadline: now + relayTimeout}
+	if !call.decideForProcess(now, requests) {
+		call.send(now, &a.relay.core.host.agenda)
+	}
+}
+
+// decideForProcess takes the locks itself, and reports false if the call is pending.
+func (call *Call) decideForProcess(now time.Duration, requests []Request) bool {
 	defer call.unlock()
-	if err := r.core.enterAll(now, requests, call); err != nil || len(call.parts) == 0 {
-		call.done(now, call, Outcome{Allowed: true}, err)
+	var err error
+	call.parts, err = enterAll(now, requests, call.one[:0])
+	if err != nil || len(call.parts) == 0 {
+		call.done(now, call, ration.Decision{Allowed: true}, err)
 		return true
 	}
-	outcome, about, decided := r.core.decideParts(now, call, true)
+	for i := range call.parts {
+		call.parts[i].entry.wantForProcess(now, call.parts[i].Cost)
+	}
+	decision, about, decided := call.decide(now, true)
 	if decided {
-		call.deliver(now, outcome, about, false)
+		call.deliver(now, decision, about, false)
 	} else {
-		call.pin()
+		call.keepEntries()
 	}
 	return decided
 }
 
-// relayReply answers one ask of a process.
-type relayReply struct {
-	relay *Relay
-	link  *ledger.Link
-	ask   protocol.Ask
-}
-
-// send runs under the locks of the call's entries.
-func (r relayReply) send(now time.Duration, call *Call, outcome Outcome, err error) {
-	if r.ask.Patience > 0 {
-		r.relay.forget(r.link, r.ask.ID)
+// answer is the call's Done.
+func (a relayedAsk) answer(now time.Duration, call *Call, decision ration.Decision, err error) {
+	if a.Patience > 0 {
+		a.relay.waiting.take(a.link, a.ID)
 	}
-	answer := protocol.Answer{ID: r.ask.ID, Outage: outcome.Outage}
+	answer := protocol.Answer{ID: a.ID, Outage: decision.Outage, States: a.states(now, call)}
 	switch {
 	case err != nil:
 		answer.Verdict, answer.Block = protocol.Undecided, time.Millisecond
-	case outcome.Allowed:
+	case decision.Allowed:
 		answer.Verdict = protocol.Admitted
 	default:
-		// Another process may free something, and this one would not hear of it.
-		answer.Wait, answer.Block = outcome.RetryAfter, min(outcome.RetryAfter, r.relay.core.every())
-		answer.Part = max(slices.IndexFunc(r.ask.Parts, func(p protocol.Part) bool { return p.Key == call.about.key() }), 0)
+		a.refuse(now, call.about, decision.RetryAfter, &answer)
 	}
-	for _, asked := range r.ask.Parts {
-		state := protocol.State{Level: rules.MaxTokens}
-		for i := range call.parts {
-			if e := call.parts[i].entry; e.key() == asked.Key {
-				state = r.relay.state(now, e)
-				if until := e.more().blockUntil; e == call.about && until > now {
-					answer.Block = min(answer.Block, until-now)
-				}
-			}
-		}
-		answer.States = append(answer.States, state)
-	}
-	r.link.Answer(answer)
+	a.link.Answer(answer)
 	for i := range call.parts {
 		p := &call.parts[i]
 		h := p.entry.holding()
-		if h != nil {
-			h.Asked(r.link)
+		if h == nil {
+			continue
 		}
-		switch {
-		case h == nil || p.Cost == 0 || answer.Verdict != protocol.Admitted:
-		case h.Permits:
-			h.Pinned -= p.Cost
-			h.peak = h.Pinned
-			h.LendPermits(now, r.link, p.Cost)
-		case p.entry.more().queue.total() == 0:
-			h.Restock(r.link)
+		h.book.Asked(a.link)
+		if answer.Verdict == protocol.Admitted && p.Cost > 0 {
+			h.book.Admitted(now, a.link, p.Cost, p.entry.hasWaiters())
+			h.peak.current = h.book.Pinned() // The process reports its own demand for permits.
 		}
 	}
 }
 
-// remember notes a process's queued ask. It is called with nil before the ask
-// can be answered, and then with the call, which it ignores if it has been.
-func (r *Relay) remember(link *ledger.Link, id uint64, call *Call) {
-	r.waitersMu.Lock()
-	defer r.waitersMu.Unlock()
-	calls := r.waiters[link]
-	if _, open := calls[id]; call != nil && !open {
-		return
+func (a relayedAsk) refuse(now time.Duration, e *entry, wait time.Duration, answer *protocol.Answer) {
+	answer.Verdict, answer.Wait = protocol.Refused, wait
+	answer.Part = max(slices.IndexFunc(a.Parts, func(p protocol.Part) bool { return p.Key == e.key() }), 0)
+	// Another process may free something, and this one would not hear of it.
+	answer.Block = min(wait, e.server().Interval())
+	if until := e.needParts().refusal.until; until > now {
+		answer.Block = min(answer.Block, until-now)
 	}
-	if calls == nil {
-		calls = map[uint64]*Call{}
-		r.waiters[link] = calls
-	}
-	calls[id] = call
 }
 
-func (r *Relay) forget(link *ledger.Link, id uint64) *Call {
-	r.waitersMu.Lock()
-	defer r.waitersMu.Unlock()
-	call := r.waiters[link][id]
-	if delete(r.waiters[link], id); len(r.waiters[link]) == 0 {
-		delete(r.waiters, link)
+// states returns the state of each part, in the process's order.
+func (a relayedAsk) states(now time.Duration, call *Call) []protocol.State {
+	states := make([]protocol.State, len(a.Parts))
+	for i, asked := range a.Parts {
+		states[i].Level = rules.MaxTokens
+		for j := range call.parts {
+			if e := call.parts[j].entry; e.key() == asked.Key {
+				states[i] = a.relay.state(now, e)
+			}
+		}
 	}
+	return states
+}
+
+// waitingAsks finds the call that waits for a process's ask. Its zero value is empty.
+type waitingAsks struct {
+	mu    sync.Mutex
+	calls map[*session.Link]map[uint64]*Call
+}
+
+func (w *waitingAsks) put(link *session.Link, id uint64, call *Call) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.calls == nil {
+		w.calls = map[*session.Link]map[uint64]*Call{}
+	}
+	if w.calls[link] == nil {
+		w.calls[link] = map[uint64]*Call{}
+	}
+	w.calls[link][id] = call
+}
+
+func (w *waitingAsks) take(link *session.Link, id uint64) *Call {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	call := w.calls[link][id]
+	delete(w.calls[link], id)
 	return call
 }
 
-// orphans takes the waiters of streams that have ended, oldest first.
-func (r *Relay) orphans() (calls []*Call) {
-	r.waitersMu.Lock()
-	defer r.waitersMu.Unlock()
-	for link, waiters := range r.waiters {
-		if link.Err() == nil {
-			continue
-		}
-		for id, call := range waiters {
-			if call != nil {
-				calls = append(calls, call)
-				delete(waiters, id)
-			}
-		}
-		if len(waiters) == 0 {
-			delete(r.waiters, link)
+// takeEnded takes the calls of streams that have ended, in a fixed order.
+func (w *waitingAsks) takeEnded() (ended []*Call) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for link, calls := range w.calls {
+		if link.Ended() {
+			ended = slices.AppendSeq(ended, maps.Values(calls))
+			delete(w.calls, link)
 		}
 	}
-	slices.SortFunc(calls, func(a, b *Call) int { return cmp.Compare(a.started, b.started) })
-	return calls
+	slices.SortFunc(ended, func(a, b *Call) int {
+		return cmp.Or(cmp.Compare(a.started, b.started), cmp.Compare(a.parts[0].Table.name, b.parts[0].Table.name))
+	})
+	return ended
 }

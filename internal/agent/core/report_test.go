@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -20,7 +21,7 @@ func opened(t *testing.T, limit string, clock *time.Duration) *core.Core {
 	t.Helper()
 	set, err := rules.Parse([]byte("rules: [{name: api, limit: " + limit + "}, {name: plan, quota: 400/day}]"))
 	require.NoError(t, err)
-	c := core.New(start, core.Config{Now: func() time.Duration { return *clock }, OnReport: func() {}, OnDue: func() {}})
+	c := core.New(start, core.Config{Now: func() time.Duration { return *clock }, OnReport: func() {}})
 	update := protocol.Update{Term: 1, Clock: start, Interval: time.Second, Rules: set, Seats: []protocol.Seat{{Count: 1}}}
 	require.NoError(t, c.Apply(start, &update))
 	opening, _ := c.NextReport(start)
@@ -36,7 +37,7 @@ func TestAnAskIsNotDatedBackToTheLastVisit(t *testing.T) {
 
 	_, call, err := c.Decide(askedAt, &core.Request{Table: c.Table("api"), Cost: 1})
 	require.NoError(t, err)
-	c.Start(askedAt, call, func(time.Duration, *core.Call, core.Outcome, error) {})
+	c.Start(askedAt, call, func(time.Duration, *core.Call, ration.Decision, error) {})
 	report, _ := c.NextReport(askedAt)
 
 	require.Len(t, report.Asks, 1)
@@ -58,7 +59,7 @@ func TestAStaleReadingOfTheClockDoesNotBackdateABatch(t *testing.T) {
 
 	c.Tick(start + time.Millisecond)
 	report, _ := c.NextReport(now)
-	require.Equal(t, []protocol.Spend{{Tokens: 101}}, report.Usages[0].Spends)
+	require.Equal(t, []protocol.Charge{{Tokens: 101}}, report.Usages[0].Charges)
 }
 
 func TestALateAnswerGivesEachKeyItsOwnState(t *testing.T) {
@@ -66,19 +67,22 @@ func TestALateAnswerGivesEachKeyItsOwnState(t *testing.T) {
 	c := opened(t, "60/s", &now)
 	_, call, err := c.DecideAll(now, []core.Request{{Table: c.Table("api"), Cost: 1}, {Table: c.Table("plan"), Cost: 1}})
 	require.NoError(t, err)
-	c.Start(now, call, func(time.Duration, *core.Call, core.Outcome, error) {})
+	c.Start(now, call, func(time.Duration, *core.Call, ration.Decision, error) {})
 	ask, _ := c.NextReport(now)
 	now += core.AskTimeout
 	c.Tick(now)
 
-	states := map[string]protocol.State{"api": {Term: 1, Serial: 1, Level: 33, Burst: 60}, "plan": {Term: 1, Serial: 2, Level: 304, Burst: 400}}
+	states := map[string]protocol.State{
+		"api":  {Term: 1, Serial: 1, Snapshot: tokens.Snapshot{Level: 33, Burst: 60}},
+		"plan": {Term: 1, Serial: 2, Snapshot: tokens.Snapshot{Level: 304, Burst: 400}},
+	}
 	answer := protocol.Answer{ID: ask.Asks[0].ID, Verdict: protocol.Admitted, States: []protocol.State{states["api"], states["plan"]}}
 	require.NoError(t, c.Apply(now, &protocol.Update{Term: 1, Answers: []protocol.Answer{answer}}))
 	c.Close(now)
-	farewell, _ := c.NextReport(now)
+	closing, _ := c.NextReport(now)
 
 	remembered := map[string]protocol.State{}
-	for _, record := range farewell.Records {
+	for _, record := range closing.Records {
 		remembered[record.Key.Rule] = record.State
 	}
 	require.Equal(t, states, remembered)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -32,14 +33,21 @@ type Request struct {
 
 // check finds the mistakes in a request.
 func (r *Request) check(limit *rules.Limit) error {
-	if r.Cost < 0 || r.Cost > rules.MaxTokens {
-		return fmt.Errorf("%w: a cost of %d is not between 0 and %d", ErrInvalid, r.Cost, int64(rules.MaxTokens))
+	if err := r.checkCost(); err != nil {
+		return err
 	}
 	if err := r.checkVerb(limit); err != nil {
 		return err
 	}
 	if r.Cost > limit.Burst && limit.Burst > 0 && !r.Table.Rule().Shadow {
-		return fmt.Errorf("%w: rule %q admits at most %d at once, and the cost is %d", ErrNeverFits, r.Table.name, limit.Burst, r.Cost)
+		return fmt.Errorf("%w: rule %q admits at most %d at once, and the cost is %d", ration.ErrNeverFits, r.Table.name, limit.Burst, r.Cost)
+	}
+	return nil
+}
+
+func (r *Request) checkCost() error {
+	if r.Cost < 0 || r.Cost > rules.MaxTokens {
+		return fmt.Errorf("%w: a cost of %d is not between 0 and %d", ration.ErrInvalid, r.Cost, int64(rules.MaxTokens))
 	}
 	return nil
 }
@@ -47,9 +55,9 @@ func (r *Request) check(limit *rules.Limit) error {
 func (r *Request) checkVerb(limit *rules.Limit) error {
 	switch concurrency := limit.Kind == rules.Concurrency; {
 	case r.Verb == Spend && concurrency:
-		return fmt.Errorf("%w: rule %q limits concurrency, so acquire and release a permit", ErrInvalid, r.Table.name)
+		return fmt.Errorf("%w: rule %q limits concurrency, so acquire and release a permit", ration.ErrInvalid, r.Table.name)
 	case r.Verb == Acquire && !concurrency && limit.Kind != rules.Unlimited:
-		return fmt.Errorf("%w: rule %q has no permits to acquire; it does not limit concurrency", ErrInvalid, r.Table.name)
+		return fmt.Errorf("%w: rule %q has no permits to acquire; it does not limit concurrency", ration.ErrInvalid, r.Table.name)
 	}
 	return nil
 }
@@ -61,37 +69,35 @@ func (r *Request) Check() error {
 
 func (r *Request) checkKey() error {
 	if len(r.Key) > rules.MaxKeyBytes {
-		return fmt.Errorf("%w: a key of %d bytes is longer than %d", ErrInvalid, len(r.Key), rules.MaxKeyBytes)
+		return fmt.Errorf("%w: a key of %d bytes is longer than %d", ration.ErrInvalid, len(r.Key), rules.MaxKeyBytes)
 	}
 	return nil
 }
 
 var noLimit = rules.Limit{Kind: rules.Unlimited}
 
-// enter locks a request's entry, unless the request is a mistake or its key
-// has no limit.
-func (c *Core) enter(now time.Duration, r *Request) (*entry, error) {
+// enter locks a request's entry, which the caller must unlock. It returns nil if the
+// request is a mistake or its key has no limit.
+func (r *Request) enter(now time.Duration) (*entry, error) {
 	if err := r.checkKey(); err != nil {
 		return nil, err
 	}
-	e := r.Found.entry
-	if e == nil {
-		e = r.Table.index.Find(r.Key)
-	}
-	e = c.lockFound(now, r.Table, r.Key, e)
+	e := r.Table.lock(now, r.Key, r.Found.entry)
 	limit := &noLimit
 	if e != nil {
-		limit = e.policy.limit
+		limit = e.limit()
 	}
 	err := r.check(limit)
-	if c.closing.Load() {
-		err = ErrClosed
+	if r.Table.host.closing.Load() {
+		err = ration.ErrClosed
 	}
-	if e != nil && (err != nil || limit.Kind == rules.Unlimited) {
+	switch {
+	case e == nil:
+		return nil, err
+	case err != nil || e.unlimited():
 		e.mu.Unlock()
-		e = nil
-	} else if e != nil {
-		e.flags |= touched
+		return nil, err
 	}
-	return e, err
+	e.flags |= called
+	return e, nil
 }

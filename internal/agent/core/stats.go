@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/ration-limiter/ration"
 )
 
 // counts tallies a rule's decisions. Those made from a batch are added when it
@@ -12,25 +14,29 @@ type counts struct {
 	admitted, refused, shadowed, outage, asked, beyondCap atomic.Int64
 }
 
-// conclude counts a decision, and admits it after all if the rule is a shadow.
-func (t *Table) conclude(outcome Outcome, r *Request, asked bool) Outcome {
+// conclude counts a decision. It is where a shadow rule admits what it would have refused.
+func (r *Request) conclude(decision ration.Decision, asked bool) ration.Decision {
+	t := r.Table
 	counter := &t.counts.admitted
-	if !outcome.Allowed {
-		if counter = &t.counts.refused; t.Rule().Shadow {
-			counter, outcome.Allowed, outcome.Shadowed = &t.counts.shadowed, true, true
-		}
+	switch {
+	case decision.Allowed:
+	case t.Rule().Shadow:
+		counter = &t.counts.shadowed
+		decision.Allowed, decision.Shadowed = true, true
+	default:
+		counter = &t.counts.refused
 	}
 	if r.Cost == 0 {
-		return outcome
+		return decision
 	}
 	counter.Add(1)
-	if outcome.Outage {
+	if decision.Outage {
 		t.counts.outage.Add(1)
 	}
 	if asked {
 		t.counts.asked.Add(1)
 	}
-	return outcome
+	return decision
 }
 
 // RuleStats counts one rule's decisions on this agent. They lag by up to an interval.
@@ -47,7 +53,7 @@ type RuleStats struct {
 
 // Stats returns each rule's counts, in order of name.
 func (c *Core) Stats() []RuleStats {
-	book := c.book.Load()
+	book := c.rulebook.Load()
 	if book == nil {
 		return nil
 	}
@@ -77,12 +83,12 @@ const (
 	fastestBound   = 62500 * time.Nanosecond // Twelve doublings reach 256 ms.
 )
 
-type askStats struct {
+type askLatency struct {
 	counts [latencyBuckets + 1]uint64
 	sum    time.Duration
 }
 
-func (s *askStats) observe(took time.Duration) {
+func (s *askLatency) observe(took time.Duration) {
 	i := 0
 	for i < latencyBuckets && took > fastestBound<<i {
 		i++
@@ -95,7 +101,7 @@ func (s *askStats) observe(took time.Duration) {
 func (c *Core) AskLatency() Latency {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	latency := Latency{Counts: slices.Clone(c.asks.counts[:]), Sum: c.asks.sum}
+	latency := Latency{Counts: slices.Clone(c.asker.latency.counts[:]), Sum: c.asker.latency.sum}
 	for i := range latencyBuckets {
 		latency.Bounds = append(latency.Bounds, fastestBound<<i)
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/base/keyed"
-	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -15,6 +15,7 @@ const indexParts = 32
 
 // Table holds one rule's entries.
 type Table struct {
+	host    *host
 	name    string
 	own     atomic.Pointer[policy] // that of keys without an override
 	deleted atomic.Bool
@@ -24,11 +25,12 @@ type Table struct {
 	counts counts
 
 	mu     sync.Mutex
-	hashed map[hashedKey]*entry
+	hashed map[protocol.HashedKey]*entry
 }
 
 // policy is what applies to an entry. Entries without an override share one.
 type policy struct {
+	host    *host
 	table   *Table
 	rule    *rules.Rule
 	limit   *rules.Limit
@@ -36,13 +38,8 @@ type policy struct {
 	since   time.Duration // when the rule arrived
 }
 
-type hashedKey struct {
-	slot     uint64
-	override string
-}
-
-func newTable(name string) *Table {
-	t := &Table{name: name}
+func newTable(host *host, name string) *Table {
+	t := &Table{host: host, name: name}
 	t.index.Init(indexParts)
 	return t
 }
@@ -53,33 +50,59 @@ func (t *Table) Deleted() bool { return t.deleted.Load() }
 // Rule returns the current rule.
 func (t *Table) Rule() *rules.Rule { return t.own.Load().rule }
 
+// setRule changes the rule. Each entry follows when it is next locked.
+func (t *Table) setRule(now time.Duration, rule *rules.Rule, maxKeys int) {
+	if own := t.own.Load(); own == nil || own.rule != rule {
+		t.own.Store(&policy{host: t.host, table: t, rule: rule, limit: &rule.Limit, maxKeys: int64(maxKeys), since: now})
+	}
+}
+
 func (t *Table) policyFor(key string) (*policy, rules.Match) {
 	own := t.own.Load()
 	match := own.rule.Match(key)
 	if match.Limit == own.limit {
 		return own, match
 	}
-	return &policy{t, own.rule, match.Limit, own.maxKeys, own.since}, match
+	overridden := *own
+	overridden.limit = match.Limit
+	return &overridden, match
 }
 
-// lock returns a key's entry, locked and up to date. It returns nil for an
-// unlimited key that has none. Past the rule's cap the entry is a loose one,
-// which lives only as long as the call.
-func (c *Core) lock(now time.Duration, t *Table, key string) *entry {
-	return c.lockFound(now, t, key, t.index.Find(key))
+// Found is the result of looking a key up, which the steps of one call share.
+type Found struct{ entry *entry }
+
+// Find looks a key up.
+func (t *Table) Find(key string) Found { return Found{t.index.Find(key)} }
+
+// with calls f with a key's entry, locked and up to date. It reports false for an
+// unlimited key that has none.
+func (t *Table) with(now time.Duration, key string, f func(*entry)) bool {
+	e := t.lock(now, key, nil)
+	if e == nil {
+		return false
+	}
+	defer e.mu.Unlock()
+	f(e)
+	return true
 }
 
-// lockFound is lock for a key that has been looked up already.
-func (c *Core) lockFound(now time.Duration, t *Table, key string, e *entry) *entry {
+// lock is with for a caller that unlocks the entry itself, because it holds several
+// or is on a hot path. found is the entry if it has been looked up already.
+func (t *Table) lock(now time.Duration, key string, found *entry) *entry {
+	e := found
+	if e == nil {
+		e = t.index.Find(key)
+	}
 	for {
 		if e == nil {
-			if e = c.create(now, t, key); e == nil {
-				return nil
-			}
+			e = t.create(now, key)
+		}
+		if e == nil {
+			return nil
 		}
 		e.mu.Lock()
-		if !e.is(dropped) && e.policy.table == t {
-			c.refresh(now, e)
+		if !e.is(dropped) && e.table() == t {
+			e.refresh(now)
 			return e
 		}
 		e.mu.Unlock()
@@ -87,14 +110,17 @@ func (c *Core) lockFound(now time.Duration, t *Table, key string, e *entry) *ent
 	}
 }
 
-func (c *Core) create(now time.Duration, t *Table, key string) *entry {
+// create returns nil for an unlimited key. Past the rule's cap the entry is
+// untracked, and lives only as long as the call.
+func (t *Table) create(now time.Duration, key string) *entry {
 	policy, match := t.policyFor(key)
 	if match.Limit.Kind == rules.Unlimited {
 		return nil
 	}
 	var added bool
 	e := t.index.Obtain(key, func() *entry {
-		if added = t.live.Add(1) <= policy.maxKeys || match.Exact; !added {
+		added = t.live.Add(1) <= policy.maxKeys || match.Exact
+		if !added {
 			t.live.Add(-1)
 			return nil
 		}
@@ -102,36 +128,28 @@ func (c *Core) create(now time.Duration, t *Table, key string) *entry {
 	})
 	switch {
 	case added:
-		c.agenda.keep(now, 0, e)
+		t.host.agenda.keep(now, 0, e)
 	case e == nil:
 		t.counts.beyondCap.Add(1)
-		e = newEntry(now, key, policy, loose)
+		e = newEntry(now, key, policy, untracked)
 	}
 	return e
 }
 
-// withHashed calls f with the entry whose fallback limits every loose key of a
-// slot while there is no leader to do it.
-func (t *Table) withHashed(now time.Duration, e *entry, f func(*entry)) {
-	policy, match := t.policyFor(e.Name())
-	key := hashedKey{ledger.Slot(e.Name()), match.Override}
+// withHashed calls f with the entry that stands for every untracked key of a
+// hashed bucket while there is no leader to limit them.
+func (t *Table) withHashed(now time.Duration, key string, f func(*entry)) {
+	policy, match := t.policyFor(key)
+	bucket := protocol.HashedKey{Slot: protocol.Slot(key), Override: match.Override}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	stand := t.hashed[key]
-	if stand == nil || *stand.policy.limit != *policy.limit {
+	e := t.hashed[bucket]
+	if e == nil || *e.limit() != *policy.limit {
 		if t.hashed == nil {
-			t.hashed = map[hashedKey]*entry{}
+			t.hashed = map[protocol.HashedKey]*entry{}
 		}
-		stand = newEntry(now, e.Name(), policy, loose)
-		t.hashed[key] = stand
+		e = newEntry(now, key, policy, untracked)
+		t.hashed[bucket] = e
 	}
-	f(stand)
-}
-
-// drop forgets a locked entry.
-func (e *entry) drop() {
-	t := e.policy.table
-	t.index.Remove(e)
-	t.live.Add(-1)
-	e.flags |= dropped
+	f(e)
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/ration-limiter/ration/internal/agent/uplink"
 	"github.com/ration-limiter/ration/internal/base/dial"
 	"github.com/ration-limiter/ration/internal/base/gather"
-	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/protocol"
 )
 
@@ -35,23 +34,27 @@ type Config struct {
 	Security credential.Settings
 }
 
-// Transport opens one stream after another, and runs the driver's session on
-// each, until ctx ends.
-type Transport func(ctx context.Context, d *Driver)
+// Transport connects an agent to its server.
+type Transport struct {
+	// Run opens one stream after another, and runs the driver's session on each, until ctx ends.
+	Run func(ctx context.Context, d *Driver)
+	// InProcess says that the server lives and dies with the agent.
+	InProcess bool
+}
 
 // Remote returns a transport to the leaders or the daemon at address.
 func Remote(address string, config Config) (Transport, error) {
 	addresses, err := dial.Addresses(address, defaultAddress)
 	if err != nil {
-		return nil, err
+		return Transport{}, err
 	}
 	options, err := config.Security.DialOptions()
 	if err != nil {
-		return nil, err
+		return Transport{}, err
 	}
-	return func(ctx context.Context, d *Driver) {
+	return Transport{Run: func(ctx context.Context, d *Driver) {
 		uplink.Run(ctx, uplink.Config{Addresses: addresses, DialOptions: options, Hello: d.Hello, Log: config.Log}, d.Session)
-	}, nil
+	}}, nil
 }
 
 // Driver is a running core.
@@ -63,12 +66,13 @@ type Driver struct {
 
 	log            *zap.Logger
 	epoch          time.Time
-	due            wake.Signal
 	ready, stopped chan struct{}
 	stop           context.CancelFunc
 	finished       <-chan struct{}
 	running        sync.WaitGroup
 	closeOnce      sync.Once
+	// lost is what the log last said.
+	lost bool
 
 	mu  sync.Mutex
 	end context.CancelCauseFunc // ends the current stream
@@ -79,14 +83,14 @@ func Start(config Config, transport Transport) *Driver {
 	d := &Driver{
 		Hello: protocol.Hello{ID: protocol.AgentID(rand.Uint64() | 1), Name: config.Name},
 		log:   config.Log, epoch: time.Now(),
-		Gate: gather.New(), due: wake.New(),
+		Gate:  gather.New(),
 		ready: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	d.Core = core.New(d.Now(), core.Config{MaxKeys: config.MaxKeys, Now: d.Now, OnReport: d.Gate.Want, OnDue: d.due.Send})
+	d.Core = core.New(d.Now(), core.Config{MaxKeys: config.MaxKeys, Now: d.Now, OnReport: d.Gate.Want, InProcess: transport.InProcess})
 	ctx, stop := context.WithCancel(context.Background())
 	d.stop, d.finished = stop, ctx.Done()
-	d.running.Go(func() { d.keepTime(ctx) })
-	d.running.Go(func() { transport(ctx, d) })
+	d.running.Go(func() { d.Core.Due().Run(ctx, d.Now, d.tick) })
+	d.running.Go(func() { transport.Run(ctx, d) })
 	return d
 }
 
@@ -99,28 +103,19 @@ func (d *Driver) Ready() <-chan struct{} { return d.ready }
 // Stopped is closed when Close begins.
 func (d *Driver) Stopped() <-chan struct{} { return d.stopped }
 
-func (d *Driver) keepTime(ctx context.Context) {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for lost := false; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-d.due:
-		case <-timer.C:
-		}
-		if now := d.Now(); now >= d.Core.Due() && d.Core.Tick(now) {
-			d.endStream(errSilent)
-		}
-		if d.Core.Rules() != nil && lost != d.Core.Lost() {
-			if lost = !lost; lost {
-				d.stopIfClosing()
-				d.log.Warn("no leader answers; outage policies apply")
-			} else {
-				d.log.Info("a leader answers again")
-			}
-		}
-		timer.Reset(d.Core.Due() - d.Now())
+func (d *Driver) tick() {
+	if silent := d.Core.Tick(d.Now()); silent {
+		d.endStream(errSilent)
+	}
+	if d.Core.Rules() == nil || d.lost == d.Core.Lost() {
+		return
+	}
+	d.lost = !d.lost
+	if d.lost {
+		d.stopIfClosing()
+		d.log.Warn("no leader answers; outage policies apply")
+	} else {
+		d.log.Info("a leader answers again")
 	}
 }
 
@@ -173,7 +168,8 @@ func (d *Driver) receive(stream uplink.Stream) error {
 		first := d.Core.Rules() == nil
 		d.Gate.Hold()
 		err = d.Core.Apply(d.Now(), &update)
-		if d.Gate.Release(); err != nil {
+		d.Gate.Release()
+		if err != nil {
 			return err
 		}
 		if first && d.Core.Rules() != nil {

@@ -11,7 +11,8 @@ func (l *Limiter) Refund(ctx context.Context, key string, n int64) error {
 	if err != nil || t.Find(key).Refund(n) {
 		return err
 	}
-	return l.agent.Core.Refund(l.agent.Now(), t, key, n)
+	now := l.agent.Now()
+	return l.agent.Core.Refund(now, t, key, n, now)
 }
 
 // Charge spends n tokens whether or not they are there.

@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"context"
+	"time"
 
 	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/claim"
@@ -9,18 +10,20 @@ import (
 
 // Reserve spends an estimate if it is there. It fills in and returns an empty reservation.
 func (l *Limiter) Reserve(ctx context.Context, key string, estimate int64, r *ration.Reservation) (*ration.Reservation, error) {
+	began := l.agent.Now()
 	if err := l.Allow(ctx, key, estimate, &r.Decision); err != nil {
 		return nil, err
 	}
-	l.Reserved(key, estimate, r)
+	l.Reserved(key, estimate, began, r)
 	return r, nil
 }
 
-// Reserved completes a reservation that has the decision of a BeginAllow.
-func (l *Limiter) Reserved(key string, estimate int64, r *ration.Reservation) {
+// Reserved completes a reservation that has the decision of a BeginAllow, which
+// began no earlier than the given time.
+func (l *Limiter) Reserved(key string, estimate int64, began time.Duration, r *ration.Reservation) {
 	if r.Allowed && !r.Shadowed {
 		reserved := claim.OfReservation(r)
-		reserved.Owner, reserved.Key, reserved.Estimate = l, key, estimate
+		reserved.Owner, reserved.Key, reserved.Estimate, reserved.Began = l, key, estimate, began
 	}
 }
 
@@ -28,7 +31,11 @@ func (l *Limiter) Reserved(key string, estimate int64, r *ration.Reservation) {
 func (l *Limiter) Settle(reserved claim.Reservation, actual int64) error {
 	switch {
 	case actual < reserved.Estimate:
-		return l.Refund(context.Background(), reserved.Key, reserved.Estimate-actual)
+		t, err := l.awaitTable(context.Background())
+		if err != nil {
+			return err
+		}
+		return l.agent.Core.Refund(l.agent.Now(), t, reserved.Key, reserved.Estimate-actual, reserved.Began)
 	case actual > reserved.Estimate:
 		return l.Charge(context.Background(), reserved.Key, actual-reserved.Estimate)
 	}

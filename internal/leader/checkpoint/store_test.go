@@ -18,6 +18,7 @@ import (
 	"github.com/ration-limiter/ration/election"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/testkit/etcdtest"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -30,7 +31,7 @@ type leadership struct {
 	t      testing.TB
 	ledger *ledger.Ledger
 	began  time.Time
-	link   *ledger.Link
+	link   *session.Link
 	seq    uint64
 	end    func()
 }
@@ -75,7 +76,8 @@ func (l *leadership) charge(cost int64, keys ...string) {
 		l.seq++
 		report := protocol.Report{Seq: l.seq, Clock: l.now()}
 		for _, key := range batch {
-			report.Usages = append(report.Usages, protocol.Usage{Key: protocol.Key{Rule: "daily", Name: key}, Charged: cost})
+			charges := []protocol.Charge{{Tokens: cost, Source: protocol.Adjustment}}
+			report.Usages = append(report.Usages, protocol.Usage{Key: protocol.Key{Rule: "daily", Name: key}, Charges: charges})
 		}
 		require.NoError(l.t, l.ledger.Report(l.now(), l.link, &report))
 		l.link.Drain(l.now())

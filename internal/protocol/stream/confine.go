@@ -22,7 +22,7 @@ func (s *Stream) confinedHello() protocol.Hello {
 
 // confineReport takes out what the token may not touch. That is not an error:
 // an agent replays its usage after its token's prefixes have changed.
-func (e *session) confineReport(report *protocol.Report) {
+func (e *served) confineReport(report *protocol.Report) {
 	if !e.caller.Confined() {
 		return
 	}
@@ -39,10 +39,10 @@ func (e *session) confineReport(report *protocol.Report) {
 }
 
 // confineUpdate takes out the levels that go to every agent, such as a pause's.
-func (e *session) confineUpdate(update *protocol.Update) {
+func (e *served) confineUpdate(update *protocol.Update) {
 	if e.caller.Confined() {
 		update.Levels = slices.DeleteFunc(update.Levels, func(l protocol.Level) bool { return e.hidden(l.Key) })
 	}
 }
 
-func (e *session) hidden(key protocol.Key) bool { return !e.caller.Sees(key.Rule) }
+func (e *served) hidden(key protocol.Key) bool { return !e.caller.Sees(key.Rule) }

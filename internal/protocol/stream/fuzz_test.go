@@ -11,6 +11,7 @@ import (
 
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/protocol/wire"
 	rationv1 "github.com/ration-limiter/ration/proto/ration/v1"
 )
@@ -31,15 +32,21 @@ func FuzzReports(f *testing.F) {
 		require.NoError(f, err)
 		return data
 	}
+	spent := []*rationv1.Charge{{Tokens: 1}}
+	others := []*rationv1.Charge{
+		{Tokens: 9, Age: 1e8, Source: rationv1.Source_SOURCE_OVERDRAFT},
+		{Tokens: 1, Source: rationv1.Source_SOURCE_ADJUSTMENT},
+		{Tokens: -2, Age: 1e7, Source: rationv1.Source_SOURCE_ADJUSTMENT},
+	}
 	for _, rule := range "abcde" {
 		key := &rationv1.Key{Rule: []byte{byte(rule)}}
 		f.Add(encode(&rationv1.Report{
 			Term: 2, Opened: true,
-			Records: []*rationv1.Record{{Key: key, Age: 1, State: &rationv1.State{Term: 1, Serial: 1, Level: 5, Burst: 10, Drains: 1e9, Hidden: 1, HiddenFor: 1e9}}},
-			Usages:  []*rationv1.Usage{{Key: key, Spent: 1, Demand: 5e8, Cost: 1, Level: 2, Held: &rationv1.Share{Rate: 1e6, Cap: 3}}},
+			Records: []*rationv1.Record{{Key: key, Age: 1, State: &rationv1.State{Term: 1, Serial: 1, Level: 5, Burst: 10, Drains: 1e9, Former: 1, FormerFor: 1e9}}},
+			Usages:  []*rationv1.Usage{{Key: key, Charges: spent, Demand: 5e8, Cost: 1, Level: 2, Held: &rationv1.Share{Rate: 1e6, Cap: 3}}},
 		}), encode(&rationv1.Report{
 			Term: 2, Grants: 1, Complete: true,
-			Usages:  []*rationv1.Usage{{Key: key, Overdraft: 9, Span: 1e8, Charged: 1, Refunded: 2, Returned: 1, Holds: 1, HoldTime: 1e9, Pause: 1, Unused: 1}},
+			Usages:  []*rationv1.Usage{{Key: key, Charges: others, Returned: 1, Holds: 1, HoldTime: 1e9, Pause: 1, InUse: 1}},
 			Asks:    []*rationv1.Ask{{Id: 1, Patience: 1e9, Parts: []*rationv1.Part{{Key: key, Cost: 7}}}},
 			Cancels: []*rationv1.Cancel{{Id: 1, Key: key}},
 		}), rule%2 == 0)
@@ -52,7 +59,7 @@ func FuzzReports(f *testing.F) {
 		}
 		wall := time.Unix(1_800_000_000, 0)
 		central := ledger.New(0, wall, config)
-		var links [2]*ledger.Link
+		var links [2]*session.Link
 		for i := range links {
 			var err error
 			links[i], err = central.Join(0, protocol.Hello{ID: protocol.AgentID(i + 1)}, func() {})
@@ -68,7 +75,7 @@ func FuzzReports(f *testing.F) {
 			}
 			now += 10 * time.Millisecond << (2 * step)
 			central.Tick(now, wall.Add(now))
-			central.Wake(now)
+			require.NoError(t, central.Audit())
 			links[step%2].Drain(now)
 		}
 		if !bytes.Contains(slices.Concat(first, second), []byte("bystander")) {

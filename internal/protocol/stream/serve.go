@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/base/wake"
-	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -21,14 +21,14 @@ const highBacklog = 4 * protocol.MaxItems
 // Clock returns the server's time, and whether it may serve at that time.
 type Clock func() (now time.Duration, serving bool)
 
-// session is a stream while a server serves it. Its reader and its senders are
+// served is a stream while a server serves it. Its reader and its senders are
 // goroutines apart from the handler's, because gRPC unblocks them only when
 // the handler returns.
-type session struct {
+type served struct {
 	*Stream
-	server ledger.Server
+	server session.Server
 	clock  Clock
-	link   *ledger.Link
+	link   *session.Link
 
 	// owed counts the reasons to flush. Whoever raises it from zero sees that it
 	// gets back there, so a report's reader answers it without waking anybody.
@@ -44,8 +44,8 @@ type session struct {
 // Serve joins the agent to server and carries its messages until the stream
 // ends. It returns ErrStopped once stop is closed or clock says not to serve.
 // It may be called once.
-func (s *Stream) Serve(stop <-chan struct{}, server ledger.Server, clock Clock) error {
-	e := &session{Stream: s, server: server, clock: clock, drained: wake.New(), failed: make(chan error, 1)}
+func (s *Stream) Serve(stop <-chan struct{}, server session.Server, clock Clock) error {
+	e := &served{Stream: s, server: server, clock: clock, drained: wake.New(), failed: make(chan error, 1)}
 	now, serving := clock()
 	if !serving {
 		return ErrStopped
@@ -79,7 +79,7 @@ func (s *Stream) Serve(stop <-chan struct{}, server ledger.Server, clock Clock) 
 }
 
 // fail ends the session, unless err is nil or something else has.
-func (e *session) fail(err error) {
+func (e *served) fail(err error) {
 	if err == nil {
 		return
 	}
@@ -89,7 +89,7 @@ func (e *session) fail(err error) {
 	}
 }
 
-func (e *session) supervise(stop <-chan struct{}) error {
+func (e *served) supervise(stop <-chan struct{}) error {
 	recheck := time.NewTicker(recheckEvery)
 	defer recheck.Stop()
 	for {
@@ -110,7 +110,7 @@ func (e *session) supervise(stop <-chan struct{}) error {
 	}
 }
 
-func (e *session) read(ctx context.Context) error {
+func (e *served) read(ctx context.Context) error {
 	handle := func(report *protocol.Report) error {
 		now, serving := e.clock()
 		if !serving {
@@ -136,7 +136,7 @@ func (e *session) read(ctx context.Context) error {
 	}
 }
 
-func (e *session) notify() {
+func (e *served) notify() {
 	if e.owed.Add(1) == 1 {
 		go e.send()
 	}
@@ -144,7 +144,7 @@ func (e *session) notify() {
 
 // reply is the reader's turn to send. It leaves all but one update to another
 // goroutine, since heartbeats must be read however much there is to say.
-func (e *session) reply() {
+func (e *served) reply() {
 	owed := e.owed.Load()
 	_, err := e.sendNext()
 	if e.fail(err); e.link.Backlog() > 0 || e.owed.Add(-owed) > 0 {
@@ -152,7 +152,7 @@ func (e *session) reply() {
 	}
 }
 
-func (e *session) send() {
+func (e *served) send() {
 	for owed := e.owed.Load(); owed > 0; owed = e.owed.Add(-owed) {
 		e.fail(e.flush())
 	}
@@ -160,7 +160,7 @@ func (e *session) send() {
 
 // flush sends all that waits. Whatever gathers during one send goes in the
 // next, so batches grow with the load.
-func (e *session) flush() error {
+func (e *served) flush() error {
 	for {
 		if sent, err := e.sendNext(); !sent || err != nil {
 			return err
@@ -168,7 +168,7 @@ func (e *session) flush() error {
 	}
 }
 
-func (e *session) sendNext() (sent bool, err error) {
+func (e *served) sendNext() (sent bool, err error) {
 	select {
 	case e.sending <- struct{}{}:
 	case <-e.ctx.Done():
@@ -196,7 +196,7 @@ func (e *session) sendNext() (sent bool, err error) {
 	return true, e.wire.Send(&update)
 }
 
-func (e *session) sendRules(all *rules.Set) error {
+func (e *served) sendRules(all *rules.Set) error {
 	visible := e.service.deltas.visible(all, e.caller.Prefixes)
 	if e.rules == nil && e.RulesDigest == ruleset.Digest(visible) {
 		e.rules = visible // The first update still says which rules hold.
@@ -209,7 +209,7 @@ func (e *session) sendRules(all *rules.Set) error {
 	return e.wire.SendRules(delta)
 }
 
-func (e *session) sendReplicas() error {
+func (e *served) sendReplicas() error {
 	if e.Replicas == nil || slices.Equal(e.Replicas(), e.replicas) {
 		return nil
 	}

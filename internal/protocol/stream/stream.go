@@ -1,4 +1,4 @@
-// Package stream serves agents' streams from an ledger.Server: a leader's
+// Package stream serves agents' streams from an session.Server: a leader's
 // ledger or a daemon's relay. It authenticates, confines a token to its rules,
 // sends rules incrementally, and keeps a slow agent from hurting any other.
 package stream
@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/ration-limiter/ration/internal/access"
-	"github.com/ration-limiter/ration/internal/ledger"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/protocol/wire"
 	rationv1 "github.com/ration-limiter/ration/proto/ration/v1"
 )
@@ -112,7 +112,7 @@ func (s *Stream) Redirect(address string) error {
 	case s.sending <- struct{}{}:
 		return s.wire.SendRedirect(address)
 	case <-time.After(flushTimeout):
-		return ledger.ErrBacklog
+		return session.ErrBacklog
 	}
 }
 
@@ -131,13 +131,13 @@ func statusOf(err error) error {
 	}
 	code := codes.Unavailable
 	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, ledger.ErrClosed):
+	case errors.Is(err, io.EOF), errors.Is(err, session.ErrClosed):
 		return nil
-	case errors.Is(err, ledger.ErrNonsense), errors.Is(err, wire.ErrMalformed):
+	case errors.Is(err, session.ErrNonsense), errors.Is(err, wire.ErrMalformed):
 		code = codes.InvalidArgument
-	case errors.Is(err, ledger.ErrBacklog), errors.Is(err, ledger.ErrFull):
+	case errors.Is(err, session.ErrBacklog), errors.Is(err, session.ErrFull):
 		code = codes.ResourceExhausted
-	case errors.Is(err, ledger.ErrReplaced), errors.Is(err, ledger.ErrExpired):
+	case errors.Is(err, session.ErrReplaced), errors.Is(err, session.ErrExpired):
 		code = codes.Aborted
 	}
 	return status.Error(code, err.Error())

@@ -164,7 +164,7 @@ func TestAConfinedTokenSeesAndTouchesOnlyItsRules(t *testing.T) {
 	withServer(t, func(t *testing.T, s *server) {
 		bank, shop := s.join(1, everyRule), s.join(1, shopOnly)
 		require.Nil(t, shop.Rules().Get("bank.api"))
-		require.NoError(t, shop.send(protocol.Report{Usages: []protocol.Usage{{Key: protocol.Key{Rule: "bank.api"}, Charged: 10}}}))
+		require.NoError(t, shop.send(protocol.Report{Usages: []protocol.Usage{{Key: protocol.Key{Rule: "bank.api"}, Charges: []protocol.Charge{{Tokens: 10, Source: protocol.Adjustment}}}}}))
 		require.Equal(t, protocol.Refused, shop.ask("bank.api", 1))
 		require.Equal(t, protocol.Admitted, shop.ask("shop.api", 1))
 		require.Equal(t, protocol.Admitted, bank.ask("bank.api", 10), "the same id did not replace its stream")
@@ -238,9 +238,9 @@ func TestNonsenseEndsOnlyItsOwnStream(t *testing.T) {
 		polite := s.join(1, everyRule)
 		key := protocol.Key{Rule: "bank.api"}
 		for name, report := range map[string]protocol.Report{
-			"negative": {Seq: 2, Usages: []protocol.Usage{{Key: key, Spent: -5}}},
-			"huge":     {Seq: 2, Usages: []protocol.Usage{{Key: key, Charged: 1 << 62}}},
-			"repeated": {Seq: 0, Usages: []protocol.Usage{{Key: key, Charged: 5}}},
+			"negative": {Seq: 2, Usages: []protocol.Usage{{Key: key, Charges: []protocol.Charge{{Tokens: -5}}}}},
+			"huge":     {Seq: 2, Usages: []protocol.Usage{{Key: key, Charges: []protocol.Charge{{Tokens: 1 << 62, Source: protocol.Adjustment}}}}},
+			"repeated": {Seq: 0, Usages: []protocol.Usage{{Key: key, Charges: []protocol.Charge{{Tokens: 5, Source: protocol.Adjustment}}}}},
 			"too many": {Seq: 2, Cancels: make([]protocol.Cancel, protocol.MaxItems+1)},
 		} {
 			a := s.join(protocol.AgentID(100+s.ledger.Agents()), everyRule)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
 	rationv1 "github.com/ration-limiter/ration/proto/ration/v1"
 )
 
@@ -24,7 +25,7 @@ func typical(items int) (*protocol.Report, *protocol.Update) {
 		Term: 9, Clock: time.Hour, Interval: protocol.DefaultInterval, Seats: []protocol.Seat{{Position: 3, Count: 100}},
 		Lease: protocol.Lease, Echo: time.Hour, Acked: 1e6, Durable: 1e6,
 	}
-	state := protocol.State{Term: 9, Serial: 1e6, Level: 99, Progress: 1 << 31, Burst: 100}
+	state := protocol.State{Term: 9, Serial: 1e6, Snapshot: tokens.Snapshot{Level: 99, Progress: 1 << 31, Burst: 100}}
 	for i := range uint64(items) {
 		key := protocol.Key{Rule: "api", Name: fmt.Sprintf("tenant-%05d", i)}
 		if i%2 == 0 {
@@ -33,7 +34,7 @@ func typical(items int) (*protocol.Report, *protocol.Update) {
 			continue
 		}
 		report.Usages = append(report.Usages, protocol.Usage{
-			Key: key, Spent: 5, Spends: []protocol.Spend{{Age: time.Millisecond, Tokens: 5}},
+			Key: key, Charges: []protocol.Charge{{Age: time.Millisecond, Tokens: 5}},
 			Held: allocator.Share{Rate: 50e6, Cap: 20}, Level: 15, Demand: 50e6, Cost: 1,
 		})
 		update.Levels = append(update.Levels, protocol.Level{Key: key, State: state})

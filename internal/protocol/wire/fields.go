@@ -63,9 +63,10 @@ type decoder struct {
 	items int
 	// rule is the last rule's name, which the next key is likely to repeat.
 	rule string
-	// parts and states back the slices of many asks and answers.
-	parts  []protocol.Part
-	states []protocol.State
+	// These back the slices of many asks, answers and usages.
+	parts   []protocol.Part
+	states  []protocol.State
+	charges []protocol.Charge
 }
 
 func (d *decoder) fail(cause string) {

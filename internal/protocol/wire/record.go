@@ -61,10 +61,11 @@ func (e *encoder) state(field protowire.Number, state *protocol.State) {
 	e.int(5, state.Burst)
 	e.int(6, state.TurnsAt)
 	e.duration(7, state.Drains)
-	e.int(8, state.Hidden)
-	e.duration(9, state.HiddenFor)
+	e.int(8, state.Former)
+	e.duration(9, state.FormerFor)
 	e.duration(10, state.Pause)
 	e.int(11, state.InUse)
+	e.bool(12, state.FormerSteady)
 	e.end(start)
 }
 
@@ -87,13 +88,15 @@ func (d *decoder) state(data []byte) (state protocol.State) {
 		case 7:
 			state.Drains = c.duration()
 		case 8:
-			state.Hidden = c.int()
+			state.Former = c.int()
 		case 9:
-			state.HiddenFor = c.duration()
+			state.FormerFor = c.duration()
 		case 10:
 			state.Pause = c.duration()
 		case 11:
 			state.InUse = c.int()
+		case 12:
+			state.FormerSteady = c.bool()
 		}
 	}
 	return state

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"math"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -32,6 +33,7 @@ func (e *encoder) report(field protowire.Number, report *protocol.Report) {
 		e.cancel(13, &report.Cancels[i])
 	}
 	e.duration(14, report.Lag)
+	e.duration(15, report.Delay)
 	e.end(start)
 }
 
@@ -74,6 +76,8 @@ func (d *decoder) report(data []byte, report *protocol.Report) {
 			report.Cancels = append(report.Cancels, d.cancel(c.bytes))
 		case 14:
 			report.Lag = c.duration()
+		case 15:
+			report.Delay = c.duration()
 		}
 	}
 }
@@ -81,11 +85,10 @@ func (d *decoder) report(data []byte, report *protocol.Report) {
 func (e *encoder) usage(field protowire.Number, usage *protocol.Usage) {
 	start := e.begin(field)
 	e.key(1, &usage.Key)
-	e.int(2, usage.Spent)
-	e.int(3, usage.Overdraft)
-	e.duration(4, usage.Span)
-	e.int(5, usage.Charged)
-	e.int(6, usage.Refunded)
+	for i := range usage.Charges {
+		e.charge(2, &usage.Charges[i])
+	}
+	e.int(3, usage.InUse)
 	e.int(7, usage.Refused)
 	e.duration(8, usage.Pause)
 	e.int(9, usage.Holds)
@@ -95,29 +98,23 @@ func (e *encoder) usage(field protowire.Number, usage *protocol.Usage) {
 	e.int(13, usage.Returned)
 	e.int(14, usage.Demand)
 	e.int(15, usage.Cost)
-	e.int(16, usage.Unused)
-	for i := range usage.Spends {
-		e.spend(17, &usage.Spends[i])
-	}
 	e.end(start)
 }
 
 func (d *decoder) usage(data []byte) (usage protocol.Usage) {
+	first := len(d.charges)
 	c := cursor{rest: data}
 	for d.next(&c) {
 		switch c.field {
 		case 1:
 			usage.Key = d.key(c.bytes)
 		case 2:
-			usage.Spent = c.int()
+			d.charges = append(d.charges, d.charge(c.bytes))
+			if len(d.charges)-first > protocol.MaxCharges {
+				d.fail("too many charges")
+			}
 		case 3:
-			usage.Overdraft = c.int()
-		case 4:
-			usage.Span = c.duration()
-		case 5:
-			usage.Charged = c.int()
-		case 6:
-			usage.Refunded = c.int()
+			usage.InUse = c.int()
 		case 7:
 			usage.Refused = c.int()
 		case 8:
@@ -136,35 +133,35 @@ func (d *decoder) usage(data []byte) (usage protocol.Usage) {
 			usage.Demand = c.int()
 		case 15:
 			usage.Cost = c.int()
-		case 16:
-			usage.Unused = c.int()
-		case 17:
-			if usage.Spends = append(usage.Spends, d.spend(c.bytes)); len(usage.Spends) > protocol.MaxSpends {
-				d.fail("too many spends")
-			}
 		}
+	}
+	if len(d.charges) > first {
+		usage.Charges = slices.Clip(d.charges[first:])
 	}
 	return usage
 }
 
-func (e *encoder) spend(field protowire.Number, spend *protocol.Spend) {
+func (e *encoder) charge(field protowire.Number, charge *protocol.Charge) {
 	start := e.begin(field)
-	e.duration(1, spend.Age)
-	e.int(2, spend.Tokens)
+	e.int(1, charge.Tokens)
+	e.duration(2, charge.Age)
+	e.uint(3, uint64(charge.Source))
 	e.end(start)
 }
 
-func (d *decoder) spend(data []byte) (spend protocol.Spend) {
+func (d *decoder) charge(data []byte) (charge protocol.Charge) {
 	c := cursor{rest: data}
 	for d.next(&c) {
 		switch c.field {
 		case 1:
-			spend.Age = c.duration()
+			charge.Tokens = c.int()
 		case 2:
-			spend.Tokens = c.int()
+			charge.Age = c.duration()
+		case 3:
+			charge.Source = protocol.Source(min(c.uint, math.MaxUint8))
 		}
 	}
-	return spend
+	return charge
 }
 
 func (e *encoder) ask(field protowire.Number, ask *protocol.Ask) {

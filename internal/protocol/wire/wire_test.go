@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
 	rationv1 "github.com/ration-limiter/ration/proto/ration/v1"
 )
 
@@ -26,6 +27,8 @@ func fill(v reflect.Value, random *rand.Rand) {
 	switch {
 	case v.Type() == reflect.TypeFor[protocol.Verdict]():
 		v.SetUint(random.Uint64N(uint64(len(rationv1.Verdict_name))))
+	case v.Type() == reflect.TypeFor[protocol.Source]():
+		v.SetUint(random.Uint64N(uint64(len(rationv1.Source_name))))
 	case v.CanInt():
 		v.SetInt(int64(random.Uint64()) >> random.IntN(64))
 	case v.CanUint():
@@ -58,10 +61,10 @@ func requireMirror(t *testing.T, ours, generated reflect.Value, path string) {
 			_, found := ours.Type().FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, field.Name) })
 			require.True(t, found || !field.IsExported(), "%s.%s is only in the schema", path, field.Name)
 		}
-		for i := range ours.NumField() {
-			if name := ours.Type().Field(i).Name; name != "Rules" {
+		for _, field := range reflect.VisibleFields(ours.Type()) {
+			if name := field.Name; name != "Rules" && !field.Anonymous {
 				twin := generated.FieldByNameFunc(func(other string) bool { return other[0] < 'a' && strings.EqualFold(name, other) })
-				requireMirror(t, ours.Field(i), twin, path+"."+name)
+				requireMirror(t, ours.FieldByIndex(field.Index), twin, path+"."+name)
 			}
 		}
 	case reflect.Slice:
@@ -134,8 +137,10 @@ func TestTheLargestMessagesFitGRPC(t *testing.T) {
 	const big = math.MinInt64
 	key := protocol.Key{Rule: strings.Repeat("r", 256), Name: strings.Repeat("k", 1024)}
 	state := protocol.State{
-		Term: big, Serial: math.MaxUint64, Level: big, Progress: math.MaxUint32, Burst: big,
-		TurnsAt: big, Drains: big, Hidden: big, HiddenFor: big, Pause: big, InUse: big,
+		Term: big, Serial: math.MaxUint64, Pause: big, InUse: big,
+		Snapshot: tokens.Snapshot{
+			Level: big, Progress: math.MaxUint32, Burst: big, TurnsAt: big, Drains: big, Former: big, FormerFor: big, FormerSteady: true,
+		},
 	}
 	answer := protocol.Answer{ID: math.MaxUint64, Wait: big, Block: big}
 	for range protocol.MaxParts {
@@ -225,7 +230,8 @@ func TestStoredRecordsKeepTheirEncoding(t *testing.T) {
 	require.Equal(t, []protocol.Record{{
 		Key: protocol.Key{Rule: "r", Name: "k"}, Age: 12, Hashed: true,
 		State: protocol.State{
-			Term: 1, Serial: 2, Level: -3, Progress: 4, Burst: 5, TurnsAt: 6, Drains: 7, Hidden: 8, HiddenFor: 9, Pause: 10, InUse: 11,
+			Term: 1, Serial: 2, Pause: 10, InUse: 11,
+			Snapshot: tokens.Snapshot{Level: -3, Progress: 4, Burst: 5, TurnsAt: 6, Drains: 7, Former: 8, FormerFor: 9},
 		},
 	}}, read)
 }

@@ -43,6 +43,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Source says what paid for a charge.
+type Source int32
+
+const (
+	// The agent's share. Permits are counted only to be shown.
+	Source_SOURCE_FROM_SHARE Source = 0
+	// Nothing: it was admitted optimistically or in an outage.
+	Source_SOURCE_OVERDRAFT Source = 1
+	// It corrects a cost after the decision. Only this can be negative.
+	Source_SOURCE_ADJUSTMENT Source = 2
+)
+
+// Enum value maps for Source.
+var (
+	Source_name = map[int32]string{
+		0: "SOURCE_FROM_SHARE",
+		1: "SOURCE_OVERDRAFT",
+		2: "SOURCE_ADJUSTMENT",
+	}
+	Source_value = map[string]int32{
+		"SOURCE_FROM_SHARE": 0,
+		"SOURCE_OVERDRAFT":  1,
+		"SOURCE_ADJUSTMENT": 2,
+	}
+)
+
+func (x Source) Enum() *Source {
+	p := new(Source)
+	*p = x
+	return p
+}
+
+func (x Source) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Source) Descriptor() protoreflect.EnumDescriptor {
+	return file_ration_v1_ration_proto_enumTypes[0].Descriptor()
+}
+
+func (Source) Type() protoreflect.EnumType {
+	return &file_ration_v1_ration_proto_enumTypes[0]
+}
+
+func (x Source) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Source.Descriptor instead.
+func (Source) EnumDescriptor() ([]byte, []int) {
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{0}
+}
+
 // Verdict is the outcome of an ask.
 type Verdict int32
 
@@ -84,11 +137,11 @@ func (x Verdict) String() string {
 }
 
 func (Verdict) Descriptor() protoreflect.EnumDescriptor {
-	return file_ration_v1_ration_proto_enumTypes[0].Descriptor()
+	return file_ration_v1_ration_proto_enumTypes[1].Descriptor()
 }
 
 func (Verdict) Type() protoreflect.EnumType {
-	return &file_ration_v1_ration_proto_enumTypes[0]
+	return &file_ration_v1_ration_proto_enumTypes[1]
 }
 
 func (x Verdict) Number() protoreflect.EnumNumber {
@@ -97,7 +150,7 @@ func (x Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Verdict.Descriptor instead.
 func (Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{0}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{1}
 }
 
 // AgentMessage is a Hello the first time, and a Report ever after.
@@ -465,6 +518,8 @@ type Report struct {
 	Grants uint64 `protobuf:"varint,5,opt,name=grants,proto3" json:"grants,omitempty"`
 	// Marks an unacknowledged report sent again: only its counts hold.
 	Replay bool `protobuf:"varint,6,opt,name=replay,proto3" json:"replay,omitempty"`
+	// A replay was first sent at least this long ago.
+	Delay int64 `protobuf:"zigzag64,15,opt,name=delay,proto3" json:"delay,omitempty"`
 	// Ends the opening.
 	Opened bool `protobuf:"varint,7,opt,name=opened,proto3" json:"opened,omitempty"`
 	// No key has usage left to report from longer ago than `lag`.
@@ -551,6 +606,13 @@ func (x *Report) GetReplay() bool {
 		return x.Replay
 	}
 	return false
+}
+
+func (x *Report) GetDelay() int64 {
+	if x != nil {
+		return x.Delay
+	}
+	return 0
 }
 
 func (x *Report) GetOpened() bool {
@@ -721,20 +783,10 @@ func (x *Share) GetCap() int64 {
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   *Key                   `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	// Came out of the agent's share. Permits are counted only to be shown.
-	Spent int64 `protobuf:"zigzag64,2,opt,name=spent,proto3" json:"spent,omitempty"`
-	// Says when, for a bucket or a strict limit, in at most 32 entries. What it
-	// leaves out counts as spent now.
-	Spends []*Spend `protobuf:"bytes,17,rep,name=spends,proto3" json:"spends,omitempty"`
-	// Admitted without tokens, optimistically or in an outage, during the last `span`.
-	Overdraft int64 `protobuf:"zigzag64,3,opt,name=overdraft,proto3" json:"overdraft,omitempty"`
-	// Admitted during the last `span` to callers who had given up.
-	Unused int64 `protobuf:"zigzag64,16,opt,name=unused,proto3" json:"unused,omitempty"`
-	Span   int64 `protobuf:"zigzag64,4,opt,name=span,proto3" json:"span,omitempty"`
-	// Taken from the key after the fact, even into debt.
-	Charged int64 `protobuf:"zigzag64,5,opt,name=charged,proto3" json:"charged,omitempty"`
-	// Given back to the key.
-	Refunded int64 `protobuf:"zigzag64,6,opt,name=refunded,proto3" json:"refunded,omitempty"`
+	// At most 32.
+	Charges []*Charge `protobuf:"bytes,2,rep,name=charges,proto3" json:"charges,omitempty"`
+	// The permits that are acquired, whether or not the share covers them.
+	InUse int64 `protobuf:"zigzag64,3,opt,name=in_use,json=inUse,proto3" json:"in_use,omitempty"`
 	// The cost that the agent turned away by itself.
 	Refused int64 `protobuf:"zigzag64,7,opt,name=refused,proto3" json:"refused,omitempty"`
 	// How long the whole fleet should refuse the key.
@@ -793,51 +845,16 @@ func (x *Usage) GetKey() *Key {
 	return nil
 }
 
-func (x *Usage) GetSpent() int64 {
+func (x *Usage) GetCharges() []*Charge {
 	if x != nil {
-		return x.Spent
-	}
-	return 0
-}
-
-func (x *Usage) GetSpends() []*Spend {
-	if x != nil {
-		return x.Spends
+		return x.Charges
 	}
 	return nil
 }
 
-func (x *Usage) GetOverdraft() int64 {
+func (x *Usage) GetInUse() int64 {
 	if x != nil {
-		return x.Overdraft
-	}
-	return 0
-}
-
-func (x *Usage) GetUnused() int64 {
-	if x != nil {
-		return x.Unused
-	}
-	return 0
-}
-
-func (x *Usage) GetSpan() int64 {
-	if x != nil {
-		return x.Span
-	}
-	return 0
-}
-
-func (x *Usage) GetCharged() int64 {
-	if x != nil {
-		return x.Charged
-	}
-	return 0
-}
-
-func (x *Usage) GetRefunded() int64 {
-	if x != nil {
-		return x.Refunded
+		return x.InUse
 	}
 	return 0
 }
@@ -905,29 +922,33 @@ func (x *Usage) GetCost() int64 {
 	return 0
 }
 
-// Spend is some tokens that were spent at least `age` before the report was sent.
-type Spend struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Age           int64                  `protobuf:"zigzag64,1,opt,name=age,proto3" json:"age,omitempty"`
-	Tokens        int64                  `protobuf:"zigzag64,2,opt,name=tokens,proto3" json:"tokens,omitempty"`
+// Charge is tokens that were spent or, if negative, that turned out not to be.
+type Charge struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tokens int64                  `protobuf:"zigzag64,1,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	// How long before the report they were spent. Where that is not known exactly,
+	// a share's tokens are given their least age and refunded ones their greatest,
+	// which errs towards refusing.
+	Age           int64  `protobuf:"zigzag64,2,opt,name=age,proto3" json:"age,omitempty"`
+	Source        Source `protobuf:"varint,3,opt,name=source,proto3,enum=ration.v1.Source" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Spend) Reset() {
-	*x = Spend{}
+func (x *Charge) Reset() {
+	*x = Charge{}
 	mi := &file_ration_v1_ration_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Spend) String() string {
+func (x *Charge) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Spend) ProtoMessage() {}
+func (*Charge) ProtoMessage() {}
 
-func (x *Spend) ProtoReflect() protoreflect.Message {
+func (x *Charge) ProtoReflect() protoreflect.Message {
 	mi := &file_ration_v1_ration_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -939,23 +960,30 @@ func (x *Spend) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Spend.ProtoReflect.Descriptor instead.
-func (*Spend) Descriptor() ([]byte, []int) {
+// Deprecated: Use Charge.ProtoReflect.Descriptor instead.
+func (*Charge) Descriptor() ([]byte, []int) {
 	return file_ration_v1_ration_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *Spend) GetAge() int64 {
+func (x *Charge) GetTokens() int64 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
+
+func (x *Charge) GetAge() int64 {
 	if x != nil {
 		return x.Age
 	}
 	return 0
 }
 
-func (x *Spend) GetTokens() int64 {
+func (x *Charge) GetSource() Source {
 	if x != nil {
-		return x.Tokens
+		return x.Source
 	}
-	return 0
+	return Source_SOURCE_FROM_SHARE
 }
 
 // Ask requests tokens from the reserve: all of its parts, or none.
@@ -1222,10 +1250,11 @@ type State struct {
 	TurnsAt int64 `protobuf:"zigzag64,6,opt,name=turns_at,json=turnsAt,proto3" json:"turns_at,omitempty"`
 	// How long until the last token of a strict limit comes back.
 	Drains int64 `protobuf:"zigzag64,7,opt,name=drains,proto3" json:"drains,omitempty"`
-	// The spending as counted before the burst was lowered below it. It is gone
-	// after `hidden_for`.
-	Hidden    int64 `protobuf:"zigzag64,8,opt,name=hidden,proto3" json:"hidden,omitempty"`
-	HiddenFor int64 `protobuf:"zigzag64,9,opt,name=hidden_for,json=hiddenFor,proto3" json:"hidden_for,omitempty"`
+	// What is spent as a larger, earlier limit counts it. It is gone after
+	// `former_for`: bit by bit if `former_steady` is set, and otherwise at the end.
+	Former       int64 `protobuf:"zigzag64,8,opt,name=former,proto3" json:"former,omitempty"`
+	FormerFor    int64 `protobuf:"zigzag64,9,opt,name=former_for,json=formerFor,proto3" json:"former_for,omitempty"`
+	FormerSteady bool  `protobuf:"varint,12,opt,name=former_steady,json=formerSteady,proto3" json:"former_steady,omitempty"`
 	// How much longer the key is paused.
 	Pause int64 `protobuf:"zigzag64,10,opt,name=pause,proto3" json:"pause,omitempty"`
 	// How many of a concurrency limit's `level` permits are acquired.
@@ -1313,18 +1342,25 @@ func (x *State) GetDrains() int64 {
 	return 0
 }
 
-func (x *State) GetHidden() int64 {
+func (x *State) GetFormer() int64 {
 	if x != nil {
-		return x.Hidden
+		return x.Former
 	}
 	return 0
 }
 
-func (x *State) GetHiddenFor() int64 {
+func (x *State) GetFormerFor() int64 {
 	if x != nil {
-		return x.HiddenFor
+		return x.FormerFor
 	}
 	return 0
+}
+
+func (x *State) GetFormerSteady() bool {
+	if x != nil {
+		return x.FormerSteady
+	}
+	return false
 }
 
 func (x *State) GetPause() int64 {
@@ -1793,14 +1829,15 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12!\n" +
 	"\frules_digest\x18\x03 \x01(\x04R\vrulesDigest\x12\x16\n" +
-	"\x06failed\x18\x04 \x01(\fR\x06failed\"\x90\x03\n" +
+	"\x06failed\x18\x04 \x01(\fR\x06failed\"\xa6\x03\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x12R\x04term\x12\x12\n" +
 	"\x04sent\x18\x03 \x01(\x12R\x04sent\x12\x14\n" +
 	"\x05clock\x18\x04 \x01(\x12R\x05clock\x12\x16\n" +
 	"\x06grants\x18\x05 \x01(\x04R\x06grants\x12\x16\n" +
-	"\x06replay\x18\x06 \x01(\bR\x06replay\x12\x16\n" +
+	"\x06replay\x18\x06 \x01(\bR\x06replay\x12\x14\n" +
+	"\x05delay\x18\x0f \x01(\x12R\x05delay\x12\x16\n" +
 	"\x06opened\x18\a \x01(\bR\x06opened\x12\x1a\n" +
 	"\bcomplete\x18\b \x01(\bR\bcomplete\x12\x10\n" +
 	"\x03lag\x18\x0e \x01(\x12R\x03lag\x12\x18\n" +
@@ -1815,16 +1852,11 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"-\n" +
 	"\x05Share\x12\x12\n" +
 	"\x04rate\x18\x01 \x01(\x12R\x04rate\x12\x10\n" +
-	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\xd0\x03\n" +
+	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\xd4\x02\n" +
 	"\x05Usage\x12 \n" +
-	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12\x14\n" +
-	"\x05spent\x18\x02 \x01(\x12R\x05spent\x12(\n" +
-	"\x06spends\x18\x11 \x03(\v2\x10.ration.v1.SpendR\x06spends\x12\x1c\n" +
-	"\toverdraft\x18\x03 \x01(\x12R\toverdraft\x12\x16\n" +
-	"\x06unused\x18\x10 \x01(\x12R\x06unused\x12\x12\n" +
-	"\x04span\x18\x04 \x01(\x12R\x04span\x12\x18\n" +
-	"\acharged\x18\x05 \x01(\x12R\acharged\x12\x1a\n" +
-	"\brefunded\x18\x06 \x01(\x12R\brefunded\x12\x18\n" +
+	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12+\n" +
+	"\acharges\x18\x02 \x03(\v2\x11.ration.v1.ChargeR\acharges\x12\x15\n" +
+	"\x06in_use\x18\x03 \x01(\x12R\x05inUse\x12\x18\n" +
 	"\arefused\x18\a \x01(\x12R\arefused\x12\x14\n" +
 	"\x05pause\x18\b \x01(\x12R\x05pause\x12\x14\n" +
 	"\x05holds\x18\t \x01(\x12R\x05holds\x12\x1b\n" +
@@ -1834,10 +1866,11 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x05level\x18\f \x01(\x12R\x05level\x12\x1a\n" +
 	"\breturned\x18\r \x01(\x12R\breturned\x12\x16\n" +
 	"\x06demand\x18\x0e \x01(\x12R\x06demand\x12\x12\n" +
-	"\x04cost\x18\x0f \x01(\x12R\x04cost\"1\n" +
-	"\x05Spend\x12\x10\n" +
-	"\x03age\x18\x01 \x01(\x12R\x03age\x12\x16\n" +
-	"\x06tokens\x18\x02 \x01(\x12R\x06tokens\"X\n" +
+	"\x04cost\x18\x0f \x01(\x12R\x04cost\"]\n" +
+	"\x06Charge\x12\x16\n" +
+	"\x06tokens\x18\x01 \x01(\x12R\x06tokens\x12\x10\n" +
+	"\x03age\x18\x02 \x01(\x12R\x03age\x12)\n" +
+	"\x06source\x18\x03 \x01(\x0e2\x11.ration.v1.SourceR\x06source\"X\n" +
 	"\x03Ask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12%\n" +
 	"\x05parts\x18\x02 \x03(\v2\x0f.ration.v1.PartR\x05parts\x12\x1a\n" +
@@ -1852,7 +1885,7 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12&\n" +
 	"\x05state\x18\x02 \x01(\v2\x10.ration.v1.StateR\x05state\x12\x10\n" +
 	"\x03age\x18\x03 \x01(\x12R\x03age\x12\x16\n" +
-	"\x06hashed\x18\x04 \x01(\bR\x06hashed\"\x92\x02\n" +
+	"\x06hashed\x18\x04 \x01(\bR\x06hashed\"\xb7\x02\n" +
 	"\x05State\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x12R\x04term\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x14\n" +
@@ -1861,9 +1894,10 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x05burst\x18\x05 \x01(\x12R\x05burst\x12\x19\n" +
 	"\bturns_at\x18\x06 \x01(\x12R\aturnsAt\x12\x16\n" +
 	"\x06drains\x18\a \x01(\x12R\x06drains\x12\x16\n" +
-	"\x06hidden\x18\b \x01(\x12R\x06hidden\x12\x1d\n" +
+	"\x06former\x18\b \x01(\x12R\x06former\x12\x1d\n" +
 	"\n" +
-	"hidden_for\x18\t \x01(\x12R\thiddenFor\x12\x14\n" +
+	"former_for\x18\t \x01(\x12R\tformerFor\x12#\n" +
+	"\rformer_steady\x18\f \x01(\bR\fformerSteady\x12\x14\n" +
 	"\x05pause\x18\n" +
 	" \x01(\x12R\x05pause\x12\x15\n" +
 	"\x06in_use\x18\v \x01(\x12R\x05inUse\"\xe8\x02\n" +
@@ -1900,7 +1934,11 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x05Level\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12&\n" +
 	"\x05state\x18\x02 \x01(\v2\x10.ration.v1.StateR\x05state\x12\x18\n" +
-	"\acounted\x18\x03 \x01(\x12R\acounted*_\n" +
+	"\acounted\x18\x03 \x01(\x12R\acounted*L\n" +
+	"\x06Source\x12\x15\n" +
+	"\x11SOURCE_FROM_SHARE\x10\x00\x12\x14\n" +
+	"\x10SOURCE_OVERDRAFT\x10\x01\x12\x15\n" +
+	"\x11SOURCE_ADJUSTMENT\x10\x02*_\n" +
 	"\aVerdict\x12\x13\n" +
 	"\x0fVERDICT_REFUSED\x10\x00\x12\x14\n" +
 	"\x10VERDICT_ADMITTED\x10\x01\x12\x15\n" +
@@ -1921,64 +1959,66 @@ func file_ration_v1_ration_proto_rawDescGZIP() []byte {
 	return file_ration_v1_ration_proto_rawDescData
 }
 
-var file_ration_v1_ration_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_ration_v1_ration_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_ration_v1_ration_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_ration_v1_ration_proto_goTypes = []any{
-	(Verdict)(0),          // 0: ration.v1.Verdict
-	(*AgentMessage)(nil),  // 1: ration.v1.AgentMessage
-	(*ServerMessage)(nil), // 2: ration.v1.ServerMessage
-	(*Replicas)(nil),      // 3: ration.v1.Replicas
-	(*Hello)(nil),         // 4: ration.v1.Hello
-	(*Report)(nil),        // 5: ration.v1.Report
-	(*Key)(nil),           // 6: ration.v1.Key
-	(*Share)(nil),         // 7: ration.v1.Share
-	(*Usage)(nil),         // 8: ration.v1.Usage
-	(*Spend)(nil),         // 9: ration.v1.Spend
-	(*Ask)(nil),           // 10: ration.v1.Ask
-	(*Part)(nil),          // 11: ration.v1.Part
-	(*Cancel)(nil),        // 12: ration.v1.Cancel
-	(*Record)(nil),        // 13: ration.v1.Record
-	(*State)(nil),         // 14: ration.v1.State
-	(*Update)(nil),        // 15: ration.v1.Update
-	(*Seat)(nil),          // 16: ration.v1.Seat
-	(*Answer)(nil),        // 17: ration.v1.Answer
-	(*Grant)(nil),         // 18: ration.v1.Grant
-	(*Level)(nil),         // 19: ration.v1.Level
+	(Source)(0),           // 0: ration.v1.Source
+	(Verdict)(0),          // 1: ration.v1.Verdict
+	(*AgentMessage)(nil),  // 2: ration.v1.AgentMessage
+	(*ServerMessage)(nil), // 3: ration.v1.ServerMessage
+	(*Replicas)(nil),      // 4: ration.v1.Replicas
+	(*Hello)(nil),         // 5: ration.v1.Hello
+	(*Report)(nil),        // 6: ration.v1.Report
+	(*Key)(nil),           // 7: ration.v1.Key
+	(*Share)(nil),         // 8: ration.v1.Share
+	(*Usage)(nil),         // 9: ration.v1.Usage
+	(*Charge)(nil),        // 10: ration.v1.Charge
+	(*Ask)(nil),           // 11: ration.v1.Ask
+	(*Part)(nil),          // 12: ration.v1.Part
+	(*Cancel)(nil),        // 13: ration.v1.Cancel
+	(*Record)(nil),        // 14: ration.v1.Record
+	(*State)(nil),         // 15: ration.v1.State
+	(*Update)(nil),        // 16: ration.v1.Update
+	(*Seat)(nil),          // 17: ration.v1.Seat
+	(*Answer)(nil),        // 18: ration.v1.Answer
+	(*Grant)(nil),         // 19: ration.v1.Grant
+	(*Level)(nil),         // 20: ration.v1.Level
 }
 var file_ration_v1_ration_proto_depIdxs = []int32{
-	4,  // 0: ration.v1.AgentMessage.hello:type_name -> ration.v1.Hello
-	5,  // 1: ration.v1.AgentMessage.report:type_name -> ration.v1.Report
-	15, // 2: ration.v1.ServerMessage.update:type_name -> ration.v1.Update
-	3,  // 3: ration.v1.ServerMessage.replicas:type_name -> ration.v1.Replicas
-	13, // 4: ration.v1.Report.records:type_name -> ration.v1.Record
-	8,  // 5: ration.v1.Report.usages:type_name -> ration.v1.Usage
-	10, // 6: ration.v1.Report.asks:type_name -> ration.v1.Ask
-	12, // 7: ration.v1.Report.cancels:type_name -> ration.v1.Cancel
-	6,  // 8: ration.v1.Usage.key:type_name -> ration.v1.Key
-	9,  // 9: ration.v1.Usage.spends:type_name -> ration.v1.Spend
-	7,  // 10: ration.v1.Usage.held:type_name -> ration.v1.Share
-	11, // 11: ration.v1.Ask.parts:type_name -> ration.v1.Part
-	6,  // 12: ration.v1.Part.key:type_name -> ration.v1.Key
-	6,  // 13: ration.v1.Cancel.key:type_name -> ration.v1.Key
-	6,  // 14: ration.v1.Record.key:type_name -> ration.v1.Key
-	14, // 15: ration.v1.Record.state:type_name -> ration.v1.State
-	16, // 16: ration.v1.Update.seats:type_name -> ration.v1.Seat
-	17, // 17: ration.v1.Update.answers:type_name -> ration.v1.Answer
-	18, // 18: ration.v1.Update.grants:type_name -> ration.v1.Grant
-	19, // 19: ration.v1.Update.levels:type_name -> ration.v1.Level
-	0,  // 20: ration.v1.Answer.verdict:type_name -> ration.v1.Verdict
-	14, // 21: ration.v1.Answer.states:type_name -> ration.v1.State
-	6,  // 22: ration.v1.Grant.key:type_name -> ration.v1.Key
-	7,  // 23: ration.v1.Grant.share:type_name -> ration.v1.Share
-	6,  // 24: ration.v1.Level.key:type_name -> ration.v1.Key
-	14, // 25: ration.v1.Level.state:type_name -> ration.v1.State
-	1,  // 26: ration.v1.Ration.Connect:input_type -> ration.v1.AgentMessage
-	2,  // 27: ration.v1.Ration.Connect:output_type -> ration.v1.ServerMessage
-	27, // [27:28] is the sub-list for method output_type
-	26, // [26:27] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	5,  // 0: ration.v1.AgentMessage.hello:type_name -> ration.v1.Hello
+	6,  // 1: ration.v1.AgentMessage.report:type_name -> ration.v1.Report
+	16, // 2: ration.v1.ServerMessage.update:type_name -> ration.v1.Update
+	4,  // 3: ration.v1.ServerMessage.replicas:type_name -> ration.v1.Replicas
+	14, // 4: ration.v1.Report.records:type_name -> ration.v1.Record
+	9,  // 5: ration.v1.Report.usages:type_name -> ration.v1.Usage
+	11, // 6: ration.v1.Report.asks:type_name -> ration.v1.Ask
+	13, // 7: ration.v1.Report.cancels:type_name -> ration.v1.Cancel
+	7,  // 8: ration.v1.Usage.key:type_name -> ration.v1.Key
+	10, // 9: ration.v1.Usage.charges:type_name -> ration.v1.Charge
+	8,  // 10: ration.v1.Usage.held:type_name -> ration.v1.Share
+	0,  // 11: ration.v1.Charge.source:type_name -> ration.v1.Source
+	12, // 12: ration.v1.Ask.parts:type_name -> ration.v1.Part
+	7,  // 13: ration.v1.Part.key:type_name -> ration.v1.Key
+	7,  // 14: ration.v1.Cancel.key:type_name -> ration.v1.Key
+	7,  // 15: ration.v1.Record.key:type_name -> ration.v1.Key
+	15, // 16: ration.v1.Record.state:type_name -> ration.v1.State
+	17, // 17: ration.v1.Update.seats:type_name -> ration.v1.Seat
+	18, // 18: ration.v1.Update.answers:type_name -> ration.v1.Answer
+	19, // 19: ration.v1.Update.grants:type_name -> ration.v1.Grant
+	20, // 20: ration.v1.Update.levels:type_name -> ration.v1.Level
+	1,  // 21: ration.v1.Answer.verdict:type_name -> ration.v1.Verdict
+	15, // 22: ration.v1.Answer.states:type_name -> ration.v1.State
+	7,  // 23: ration.v1.Grant.key:type_name -> ration.v1.Key
+	8,  // 24: ration.v1.Grant.share:type_name -> ration.v1.Share
+	7,  // 25: ration.v1.Level.key:type_name -> ration.v1.Key
+	15, // 26: ration.v1.Level.state:type_name -> ration.v1.State
+	2,  // 27: ration.v1.Ration.Connect:input_type -> ration.v1.AgentMessage
+	3,  // 28: ration.v1.Ration.Connect:output_type -> ration.v1.ServerMessage
+	28, // [28:29] is the sub-list for method output_type
+	27, // [27:28] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_ration_v1_ration_proto_init() }
@@ -2002,7 +2042,7 @@ func file_ration_v1_ration_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ration_v1_ration_proto_rawDesc), len(file_ration_v1_ration_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,

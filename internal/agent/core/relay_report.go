@@ -1,0 +1,108 @@
+package core
+
+import (
+	"time"
+
+	"github.com/ration-limiter/ration/allocator"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
+	"github.com/ration-limiter/ration/internal/tokens"
+)
+
+// relayHandler is the relay as a session.Handler: it makes what a process reports the daemon's own.
+type relayHandler struct{ *Relay }
+
+// Receipt ends a process's lease no later than the daemon's.
+func (h relayHandler) Receipt(now time.Duration) session.Receipt {
+	server := h.core.host.server
+	return session.Receipt{Interval: server.Interval(), Lease: tokens.AtLeast(max(server.LeaseUntil()-now, 0))}
+}
+
+// Record has nothing to do: processes hand states over only to leaders.
+func (relayHandler) Record(*session.Report, *protocol.Record) {}
+
+func (h relayHandler) withEntry(now time.Duration, key protocol.Key, f func(*entry)) bool {
+	t := h.core.anyTable(key.Rule)
+	return t != nil && t.with(now, key.Name, f)
+}
+
+func (h relayHandler) Usage(r *session.Report, usage *protocol.Usage, state *protocol.State) bool {
+	return h.withEntry(r.Now, usage.Key, func(e *entry) {
+		if r.Fresh && e.mayAdjust() {
+			h.noteUsage(e, r, usage)
+		}
+		*state = h.state(r.Now, e)
+	})
+}
+
+func (h relayHandler) Forget(now time.Duration, link *session.Link, key protocol.Key, why session.Reason) {
+	h.withEntry(now, key, func(e *entry) {
+		if e.holding() == nil {
+			return
+		}
+		e.holding().book.Forget(now, link, why, func(amount int64, when time.Duration) {
+			e.addSpent(now, charge{when, amount, protocol.FromShare})
+		})
+		e.passOn(now)
+	})
+}
+
+func (h relayHandler) noteUsage(e *entry, r *session.Report, usage *protocol.Usage) {
+	now := r.Now
+	e.flags |= called
+	mentionsShare := usage.Held != allocator.Share{} || usage.InUse > 0 || usage.Demand > 0
+	var paid int64
+	var changed bool
+	if !e.is(untracked) && (mentionsShare || e.holding() != nil) {
+		holding := e.needHolding(now)
+		lent := holding.book.Lent()
+		noted := holding.book.Note(r, usage, false)
+		holding.returnLater(noted.Excess)
+		changed = noted.Urgent || holding.book.Lent() != lent
+		// The leader has written off the whole share of an earlier daemon.
+		if r.Term == h.term {
+			paid = noted.Paid
+		}
+	}
+	e.relayCharges(r, usage, paid)
+	if changed {
+		e.passOn(now)
+		e.splitHolding(now)
+	}
+	if usage.Refused > 0 {
+		e.addRefused(now, usage.Refused)
+	}
+	if usage.Holds > 0 {
+		e.needParts().unreported.addHolds(usage.Holds, usage.HoldTime)
+		e.note(now)
+	}
+	e.beginPause(now, usage.Pause)
+}
+
+// relayCharges takes over a process's charges. paid is the most that its share can have paid for.
+func (e *entry) relayCharges(r *session.Report, usage *protocol.Usage, paid int64) {
+	now := r.Now
+	for _, c := range usage.Charges {
+		when := r.When(c)
+		switch {
+		case c.Tokens <= 0:
+		case e.lendsPermits():
+			e.addCharge(now, charge{when, c.Tokens, protocol.FromShare})
+		case c.Source == protocol.FromShare:
+			amount := min(c.Tokens, paid)
+			paid -= amount
+			e.addSpent(now, charge{when, amount, protocol.FromShare})
+		case c.Source == protocol.Adjustment:
+			e.charge(now, c.Tokens)
+		case e.optimistic():
+			e.addOverdraft(now, c.Tokens, when)
+		default:
+			e.addSpent(now, charge{when, c.Tokens, protocol.Overdraft})
+		}
+	}
+	for _, c := range usage.Charges {
+		if c.Tokens < 0 && r.MayRefund() && !e.lendsPermits() {
+			e.refund(now, -c.Tokens, r.When(c))
+		}
+	}
+}

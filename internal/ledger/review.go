@@ -1,0 +1,111 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
+	"github.com/ration-limiter/ration/internal/share"
+	"github.com/ration-limiter/ration/internal/tokens"
+)
+
+// Work that looks at every holder of a key is spaced by about what it costs, so
+// that a key with thousands cannot take the whole core. With fewHolders it is free.
+const (
+	scanCost   = time.Microsecond
+	splitCost  = 20 * time.Microsecond
+	fewHolders = 16
+)
+
+// pressure is what a shared key's split must know besides its holders' demands.
+type pressure struct {
+	// asked is the cost that agents who are not holders have asked for since
+	// askedAt, and demand the rate that this comes to.
+	asked, demand int64
+	askedAt       time.Duration
+	refusedAt     time.Duration
+
+	scannedAt, splitAt time.Duration
+}
+
+func newPressure(now time.Duration) pressure {
+	return pressure{askedAt: now, refusedAt: tokens.LongAgo, scannedAt: tokens.LongAgo, splitAt: tokens.LongAgo}
+}
+
+// measure lets a rise in demand count at once, and a fall over some intervals.
+func (p *pressure) measure(now, interval time.Duration) {
+	if now <= p.askedAt {
+		return
+	}
+	recent := tokens.RateOf(p.asked, max(now-p.askedAt, interval))
+	p.demand = max(recent, p.demand-p.demand/4-1, 0)
+	p.asked, p.askedAt = 0, now
+}
+
+// mayRepeat reports whether work that was last done at a time can be afforded again.
+func (s *shared) mayRepeat(now, last, costPerHolder time.Duration) bool {
+	holders := s.book.HolderCount()
+	return holders <= fewHolders || now-last >= time.Duration(holders)*costPerHolder
+}
+
+func (a *account) noteAsk(link *session.Link, cost int64) {
+	if a.shared != nil && !a.shared.book.Asked(link) && !a.lendsPermits() {
+		a.shared.pressure.asked = tokens.Add(a.shared.pressure.asked, cost)
+	}
+}
+
+// react passes on freed capacity at once: first to asks, then to holders.
+func (l *Ledger) react(at tokens.Moment, s *shard, a *account) {
+	l.serve(at, s, a)
+	l.splitSoon(at, a)
+}
+
+// splitSoon splits a key now, or leaves that to the interval if it has many holders.
+func (l *Ledger) splitSoon(at tokens.Moment, a *account) {
+	if a.shared != nil && a.shared.mayRepeat(at.Now, a.shared.pressure.splitAt, splitCost) {
+		l.split(at, a)
+	}
+}
+
+// split moves a key's shares. A new leader only renews what is held.
+func (l *Ledger) split(at tokens.Moment, a *account) {
+	if a.evidence.collecting() {
+		return
+	}
+	p, interval := &a.shared.pressure, l.Interval()
+	p.splitAt = at.Now
+	a.topUp(at.Now)
+	a.shared.book.Split(at.Now, share.Pressure{
+		Interval: interval,
+		Demand:   p.demand,
+		Queued:   a.firstQueuedCost(),
+		Refusing: at.Now-p.refusedAt <= interval || a.hasWaiters(),
+	})
+}
+
+func (l *Ledger) reviewChanged(at tokens.Moment, s *shard) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changed := s.changed
+	s.changed = nil
+	for _, a := range changed {
+		a.onChanged = false
+		if a.shared != nil {
+			a.advance(at)
+			l.review(at, s, a)
+			s.listUnsaved(a)
+		}
+	}
+}
+
+// review is a shared key's work for one interval.
+func (l *Ledger) review(at tokens.Moment, s *shard, a *account) {
+	a.shared.pressure.measure(at.Now, l.Interval())
+	l.serve(at, s, a)
+	l.split(at, a)
+	book := a.shared.book
+	book.Tell(at.Now, at.Now-l.Interval(), func() protocol.State { return l.state(at, s, a) })
+	if book.HolderCount() == 0 {
+		a.shared = nil
+	}
+}

@@ -1,0 +1,190 @@
+package session
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ration-limiter/ration/internal/base/fifo"
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// maxBacklog is the most items that wait for one agent. Drivers stop reading
+// from it long before, so only a stream that is truly stuck gets there.
+const maxBacklog = 1 << 17
+
+// Link is one stream of a Member. It collects what is to be sent.
+type Link struct {
+	member *Member
+	notify func()
+	// opened is set once the agent has said all that it holds. Nothing is
+	// granted before that.
+	opened atomic.Bool
+	ended  atomic.Bool
+	// openedAt belongs to the goroutine that hands in reports.
+	openedAt time.Duration
+
+	mu      sync.Mutex
+	err     error
+	next    protocol.Update
+	pending bool
+	acked   uint64
+	grants  uint64
+	// awaited grants had been sent by awaitedAt.
+	awaited   uint64
+	awaitedAt time.Duration
+	// provisional is the first report that got a provisional receipt.
+	provisional uint64
+}
+
+// Member returns the agent at the other end.
+func (l *Link) Member() *Member { return l.member }
+
+// Opening reports whether the agent is still saying what it holds.
+func (l *Link) Opening() bool { return !l.opened.Load() }
+
+// Ended reports whether Err would give an error.
+func (l *Link) Ended() bool { return l.ended.Load() }
+
+// Reachable reports whether a grant would get to the agent in order.
+func (l *Link) Reachable() bool { return !l.Opening() && !l.Ended() }
+
+// Drain takes the next update, if there is one.
+func (l *Link) Drain(now time.Duration) (protocol.Update, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.pending || l.err != nil {
+		return protocol.Update{}, false
+	}
+	update, next := l.next, &l.next
+	// Answers go first: a permit must reach its asker before the grant that
+	// makes room for it reaches anybody else.
+	update.Answers = fifo.Take(&next.Answers, protocol.MaxItems)
+	update.Grants = fifo.Take(&next.Grants, protocol.MaxItems-len(update.Answers))
+	update.Levels = fifo.Take(&next.Levels, protocol.MaxItems-len(update.Answers)-len(update.Grants))
+	next.Rules, next.Replay = nil, false
+	l.pending = l.backlog() > 0
+	if !l.pending {
+		l.acked = next.Acked // Only now have the report's levels gone out.
+	}
+	update.Clock, update.Acked = now, l.acked
+	return update, true
+}
+
+// Backlog returns the number of items that wait to be drained.
+func (l *Link) Backlog() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.backlog()
+}
+
+func (l *Link) backlog() int {
+	return len(l.next.Answers) + len(l.next.Grants) + len(l.next.Levels)
+}
+
+// KeepsUp reports whether the agent can take news that it has not asked for.
+func (l *Link) KeepsUp() bool { return l.Reachable() && l.Backlog() < protocol.MaxItems }
+
+// Err returns why the link has ended, or nil.
+func (l *Link) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
+}
+
+// Close ends the link. The agent keeps its shares until its lease ends.
+func (l *Link) Close() { l.end(ErrClosed) }
+
+func (l *Link) end(reason error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.endLocked(reason)
+}
+
+func (l *Link) endLocked(reason error) {
+	if l.err == nil {
+		l.err, l.next = reason, protocol.Update{}
+		l.ended.Store(true)
+		l.notify()
+	}
+}
+
+// post changes the next update and has it sent.
+func (l *Link) post(change func(next *protocol.Update)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err != nil {
+		return
+	}
+	change(&l.next)
+	if l.backlog() > maxBacklog {
+		l.endLocked(ErrBacklog)
+	} else if !l.pending {
+		l.pending = true
+		l.notify()
+	}
+}
+
+// extend appends items to a queue, or makes them the queue, which saves a copy.
+func extend[T protocol.Answer | protocol.Level](queue, items []T) []T {
+	if len(queue) == 0 {
+		return items
+	}
+	return append(queue, items...)
+}
+
+// Answer sends answers, and keeps the slice.
+func (l *Link) Answer(answers ...protocol.Answer) {
+	l.post(func(next *protocol.Update) { next.Answers = extend(next.Answers, answers) })
+}
+
+// Shed answers asks without looking at them, when the server is overloaded.
+// The agent applies its outage policies and holds its asks back for block.
+func (l *Link) Shed(asks []protocol.Ask, block time.Duration) {
+	l.post(func(next *protocol.Update) {
+		for i := range asks {
+			next.Answers = append(next.Answers, protocol.Answer{ID: asks[i].ID, Verdict: protocol.Undecided, Block: block})
+		}
+	})
+}
+
+// Tell sends levels, and keeps the slice.
+func (l *Link) Tell(levels ...protocol.Level) {
+	l.post(func(next *protocol.Update) { next.Levels = extend(next.Levels, levels) })
+}
+
+// Grant sends a grant and returns its number on this stream, which is at least 1.
+func (l *Link) Grant(grant protocol.Grant) (serial uint64) {
+	serial = 1
+	l.post(func(next *protocol.Update) {
+		next.Grants = append(next.Grants, grant)
+		l.grants++
+		serial = l.grants
+	})
+	return serial
+}
+
+// SetRules sends the rules.
+func (l *Link) SetRules(set *rules.Set) { l.post(func(next *protocol.Update) { next.Rules = set }) }
+
+// AskForReplay has the agent send its unacknowledged reports again.
+func (l *Link) AskForReplay() { l.post(func(next *protocol.Update) { next.Replay = true }) }
+
+// SetSeats places the agent, which lets it open. A later change travels with
+// the next update.
+func (l *Link) SetSeats(seats []protocol.Seat) {
+	l.member.seated.Store(true)
+	if l.replaceSeats(seats) == 0 {
+		l.post(func(*protocol.Update) {})
+	}
+}
+
+// replaceSeats returns how many there were.
+func (l *Link) replaceSeats(seats []protocol.Seat) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := len(l.next.Seats)
+	l.next.Seats = seats
+	return before
+}

@@ -1,0 +1,153 @@
+package session
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
+)
+
+// Member is an agent as its server knows it, across streams.
+type Member struct {
+	id protocol.AgentID
+
+	link    atomic.Pointer[Link]
+	expires atomic.Int64 // when its shares can no longer be valid
+	heard   atomic.Int64
+	applied atomic.Uint64
+	durable atomic.Uint64
+	seated  atomic.Bool
+
+	// turn is held while a report is taken or the member is removed.
+	turn    sync.Mutex
+	current Report
+	// firstLive is the first report that came here before going anywhere else.
+	firstLive uint64
+
+	mu       sync.Mutex
+	name     string
+	holdings []*Holding
+	gone     bool
+}
+
+// Holding puts a key on a member's list, so that the member's end reaches the key.
+type Holding struct {
+	Key   protocol.Key
+	place int
+}
+
+// ID returns the agent's id.
+func (m *Member) ID() protocol.AgentID { return m.id }
+
+// Name returns the name that the agent gave for people.
+func (m *Member) Name() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.name
+}
+
+// Link returns the member's latest stream.
+func (m *Member) Link() *Link { return m.link.Load() }
+
+// Heard returns the time up to which all the agent's usage has been reported.
+func (m *Member) Heard() time.Duration { return time.Duration(m.heard.Load()) }
+
+// Applied returns the last report that was counted.
+func (m *Member) Applied() uint64 { return m.applied.Load() }
+
+// SetDurable tells the agent, with its next receipt, up to which report etcd has everything.
+func (m *Member) SetDurable(seq uint64) { m.durable.Store(seq) }
+
+// Holdings returns the number of keys for which the member has a share or demand.
+func (m *Member) Holdings() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.holdings)
+}
+
+// Add lists a holding. It reports false if the member has expired, since nobody
+// would end that holding.
+func (m *Member) Add(h *Holding) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.gone {
+		return false
+	}
+	h.place = len(m.holdings)
+	m.holdings = append(m.holdings, h)
+	return true
+}
+
+// Remove undoes Add.
+func (m *Member) Remove(h *Holding) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	last := len(m.holdings) - 1
+	m.holdings[h.place] = m.holdings[last]
+	m.holdings[h.place].place = h.place
+	m.holdings[last] = nil
+	m.holdings = m.holdings[:last]
+}
+
+func (m *Member) forgetAll(now time.Duration, handler Handler, why Reason) {
+	for _, key := range m.keys(why == Expired) {
+		handler.Forget(now, m.Link(), key, why)
+	}
+}
+
+// keys lists the member's keys. If it is gone, no more are added.
+func (m *Member) keys(gone bool) []protocol.Key {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.gone = m.gone || gone
+	keys := make([]protocol.Key, len(m.holdings))
+	for i, h := range m.holdings {
+		keys[i] = h.Key
+	}
+	return keys
+}
+
+func (m *Member) renew(now time.Duration) {
+	m.expires.Store(max(m.expires.Load(), int64(now+tokens.AtMost(protocol.Lease))))
+}
+
+func (m *Member) expired(now time.Duration) bool { return m.expires.Load() <= int64(now) }
+
+// leaveIfEmpty spares a closing member the rest of its lease.
+func (m *Member) leaveIfEmpty() {
+	if m.Holdings() == 0 {
+		m.expires.Store(0)
+	}
+}
+
+// connect gives the member a new stream, and ends its last one.
+func (m *Member) connect(now time.Duration, name string, link *Link) {
+	m.turn.Lock()
+	defer m.turn.Unlock()
+	m.rename(name)
+	m.renew(now)
+	if old := m.link.Swap(link); old != nil {
+		old.end(ErrReplaced)
+	}
+	link.post(func(*protocol.Update) {})
+}
+
+func (m *Member) rename(name string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.name = name
+}
+
+// expire ends the member if its lease has ended, and reports whether it did.
+func (m *Member) expire(now time.Duration, handler Handler) bool {
+	m.turn.Lock()
+	defer m.turn.Unlock()
+	if !m.expired(now) {
+		return false // A report came first.
+	}
+	m.Link().end(ErrExpired)
+	m.forgetAll(now, handler, Expired)
+	return true
+}

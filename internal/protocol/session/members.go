@@ -1,0 +1,104 @@
+package session
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
+)
+
+// Members is a server's agents. Its zero value is empty.
+type Members struct {
+	mu   sync.Mutex
+	byID map[protocol.AgentID]*Member
+	// list is in order of arrival. It is replaced, never changed, so that it
+	// can be read under any other lock.
+	list atomic.Pointer[[]*Member]
+}
+
+// Join starts a stream for an agent, ending its previous one. The stream's
+// updates start from first.
+func (ms *Members) Join(now time.Duration, hello protocol.Hello, first protocol.Update, notify func()) (*Link, error) {
+	if hello.ID == 0 {
+		return nil, fmt.Errorf("%w: no agent id", ErrNonsense)
+	}
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	m, known := ms.byID[hello.ID]
+	if !known {
+		if len(ms.byID) >= protocol.MaxAgents {
+			return nil, ErrFull
+		}
+		m = &Member{id: hello.ID, firstLive: math.MaxUint64}
+	}
+	link := &Link{member: m, notify: notify, next: first}
+	m.connect(now, hello.Name, link)
+	if !known {
+		ms.add(m)
+	}
+	return link, nil
+}
+
+func (ms *Members) add(m *Member) {
+	if ms.byID == nil {
+		ms.byID = map[protocol.AgentID]*Member{}
+	}
+	ms.byID[m.id] = m
+	ms.list.Store(new(append(ms.All(), m)))
+}
+
+// Has reports whether an agent is a member.
+func (ms *Members) Has(id protocol.AgentID) bool {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	return ms.byID[id] != nil
+}
+
+// All lists the members. The caller must not change the list.
+func (ms *Members) All() []*Member {
+	if list := ms.list.Load(); list != nil {
+		return *list
+	}
+	return nil
+}
+
+// Tell sends a level to every member that keeps up with its updates.
+func (ms *Members) Tell(level protocol.Level) {
+	for _, m := range ms.All() {
+		if link := m.Link(); link.KeepsUp() {
+			link.Tell(level)
+		}
+	}
+}
+
+// NextExpiry returns the soonest that Expire can have work.
+func (ms *Members) NextExpiry() time.Duration {
+	next := tokens.Forever
+	for _, m := range ms.All() {
+		next = min(next, time.Duration(m.expires.Load()))
+	}
+	return next
+}
+
+// Expire removes the members whose leases have ended, and returns their ids. The
+// handler forgets all that each held before the same agent can join again.
+func (ms *Members) Expire(now time.Duration, handler Handler) (gone []protocol.AgentID) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	for _, m := range ms.All() {
+		if m.expired(now) && m.expire(now, handler) {
+			delete(ms.byID, m.id)
+			gone = append(gone, m.id)
+		}
+	}
+	if len(gone) > 0 {
+		left := slices.DeleteFunc(slices.Clone(ms.All()), func(m *Member) bool { return ms.byID[m.id] == nil })
+		ms.list.Store(&left)
+	}
+	return gone
+}

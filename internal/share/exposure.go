@@ -1,0 +1,96 @@
+package share
+
+import (
+	"time"
+
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
+)
+
+// Exposure is counted in thousandths of a token, so that rounding up does not
+// cost a token for each holder.
+const (
+	milliPerToken = 1000
+	maxLevel      = int64(tokens.Forever) / milliPerToken
+)
+
+// tokenHolder is what only the holders of Tokens have.
+type tokenHolder struct {
+	// level is the most that the holder had left to report at levelAt.
+	level   int64
+	levelAt time.Duration
+	// behind is set when it has mentioned the key since, before seeing a grant.
+	behind bool
+	// withdrawn is set while it has a share whose tokens have been written off.
+	withdrawn bool
+
+	lastStock  int64
+	recalledAt time.Duration
+}
+
+// Exposure returns the most that holders can have spent without reporting it,
+// plus what they still hold.
+func (b *Tokens) Exposure(now time.Duration) int64 {
+	var milli int64
+	for _, h := range b.list {
+		milli = tokens.Add(milli, h.exposure(now))
+	}
+	return wholeTokens(milli)
+}
+
+func wholeTokens(milli int64) int64 { return tokens.Add(milli, milliPerToken-1) / milliPerToken }
+
+// exposure is in thousandths of a token.
+func (h *holder) exposure(now time.Duration) int64 {
+	milli := min(max(h.level, -maxLevel), maxLevel) * milliPerToken
+	if h.booked.Rate == 0 || h.booked.Cap == 0 {
+		return max(milli, 0)
+	}
+	since := h.levelAt
+	if heard := h.member.Heard(); heard > since && !h.behind {
+		// It has reported since without mentioning this key, so it spent nothing.
+		full := max(min(h.booked.Cap, maxLevel)*milliPerToken, milli)
+		milli = min(tokens.Add(milli, h.gain(heard-since)), full)
+		since = heard
+	}
+	return max(tokens.Add(milli, h.gain(now-since)), 0)
+}
+
+// gain returns the most thousandths of a token that the share gains in span.
+func (h *holder) gain(span time.Duration) int64 {
+	const perMilli = tokens.PerSecond * int64(time.Second) / milliPerToken
+	return tokens.Add(tokens.MulDiv(h.booked.Rate, int64(tokens.AtMost(max(span, 0))), perMilli), 1)
+}
+
+// spend takes reported tokens off the holder's level, and returns how many it can have had.
+func (h *holder) spend(now time.Duration, amount int64) int64 {
+	most := wholeTokens(h.exposure(now))
+	amount = min(amount, most+most/tokens.DriftDivisor+1)
+	h.level -= amount
+	h.behind = true
+	return amount
+}
+
+// writeOff calls lost with all that a silent holder can have spent. At worst it
+// spent its rate all along, and what its share holds at the very end.
+func (h *holder) writeOff(now time.Duration, lost func(amount int64, when time.Duration)) {
+	left := wholeTokens(h.exposure(now))
+	atEnd := min(left, h.booked.Cap)
+	lost(atEnd, now)
+	left -= atEnd
+	each := max(wholeTokens(h.gain(protocol.DefaultInterval)), left/maxWriteOffs)
+	for when := now; left > 0; when -= protocol.DefaultInterval {
+		lost(min(each, left), when)
+		left -= each
+	}
+}
+
+// maxWriteOffs bounds writeOff's steps, well above the intervals in a lease.
+const maxWriteOffs = 100
+
+// left guesses how many tokens a holder has, if it has kept up its demand since
+// it was last heard.
+func (h *holder) left(now time.Duration) int64 {
+	heard := max(h.levelAt, h.member.Heard())
+	return max(h.exposure(now)/milliPerToken-tokens.Accrued(h.demand, now-heard), 0)
+}

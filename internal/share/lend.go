@@ -1,0 +1,86 @@
+package share
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ration-limiter/ration/internal/protocol/session"
+	"github.com/ration-limiter/ration/internal/tokens"
+)
+
+const (
+	// Stock is at most this part of the reserve, so that it is lent only from plenty.
+	stockDivisor = 3
+	// Stock is at most stockSpan of demand, or stockCalls calls if that is more.
+	// It is what a key loses when its holder dies.
+	stockSpan  = 500 * time.Millisecond
+	stockCalls = 8
+	// recallGap spaces recalls that disturb shares in use.
+	recallGap = 5 * time.Millisecond
+)
+
+// Admitted implements Lender. A holder that keeps asking gets stock that doubles,
+// so that its key turns local within a few calls.
+func (b *Tokens) Admitted(_ time.Duration, link *session.Link, _ int64, othersWait bool) {
+	h := b.index[link.Member()]
+	if h == nil || h.demand == 0 || !h.ready() || h.withdrawn || othersWait || b.scarcity.scarce {
+		return
+	}
+	has := max(h.level, 0)
+	wanted := max(2*h.lastStock, 2*h.cost, h.granted.Cap-has)
+	mayLose := max(tokens.Accrued(h.demand, stockSpan), stockCalls*h.cost)
+	stock := min(wanted, mayLose, b.reserve.Level/stockDivisor)
+
+	next := h.granted
+	mostCap := h.booked.Cap + max(b.lendable()-b.lent.Cap, 0)
+	next.Cap = max(next.Cap, min(has+stock, mostCap))
+	stock = min(stock, next.Cap-has)
+	if stock >= h.cost {
+		h.lastStock, h.capped = stock, false
+		b.grant(h, next, stock)
+	}
+}
+
+// Recall implements Lender. It empties the fullest shares first, and no more than it needs.
+func (b *Tokens) Recall(now, _ time.Duration, cost int64) bool {
+	type source struct {
+		*holder
+		idle int64
+	}
+	var sources []source
+	var total int64
+	for _, h := range b.list {
+		if idle := h.idle(now); idle > 0 {
+			sources = append(sources, source{h, idle})
+			total += idle
+		}
+	}
+	missing := cost - b.reserve.Level
+	if total < missing {
+		return false
+	}
+	slices.SortStableFunc(sources, func(a, b source) int { return cmp.Compare(b.idle, a.idle) })
+	for i := 0; i < len(sources) && missing > 0; i++ {
+		sources[i].recalledAt = now
+		missing -= sources[i].idle
+		b.recall(sources[i].holder)
+	}
+	return b.Recalling()
+}
+
+// idle guesses how many tokens a recall would get from a holder.
+func (h *holder) idle(now time.Duration) int64 {
+	switch {
+	case h.granted.Cap == 0 || !h.link.Reachable():
+		return 0
+	case h.granted.Rate == 0:
+		return h.level
+	case now < h.recalledAt+recallGap:
+		return 0
+	case h.capped:
+		return min(h.left(now), h.granted.Cap)
+	default:
+		return min(h.exposure(now)/milliPerToken-1, h.granted.Cap) // Levels are rounded up.
+	}
+}
