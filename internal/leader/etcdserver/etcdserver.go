@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -62,6 +63,10 @@ func Start(ctx context.Context, dir string, log *zap.Logger) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lock the data directory: %w", err)
 	}
+	if err := check(data); err != nil {
+		_ = lock.Close()
+		return nil, unusable(dir, err)
+	}
 	etcd, err := Run(ctx, Config(data, log))
 	if err != nil {
 		_ = lock.Close()
@@ -73,6 +78,15 @@ func Start(ctx context.Context, dir string, log *zap.Logger) (*Server, error) {
 		etcd.Close()
 		_ = lock.Close()
 	})}, nil
+}
+
+// unusable tells the operator what to do about data that failed its check.
+func unusable(dir string, cause error) error {
+	if errors.Is(cause, fs.ErrPermission) {
+		return fmt.Errorf("cannot read the data directory %s: %w", dir, cause)
+	}
+	return fmt.Errorf("the data directory %s is damaged (%w). Replace it with a backup, or move it aside to start afresh: "+
+		"the --rules file is then read again, and usage and the rules made through the API are lost", dir, cause)
 }
 
 // Run starts etcd with cfg and waits until it serves.

@@ -1,0 +1,137 @@
+package etcdserver
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.uber.org/zap"
+)
+
+const (
+	database = "etcd/member/snap/db"
+	logDir   = "etcd/member/wal"
+	firstLog = logDir + "/0000000000000000-0000000000000000.wal"
+	// storedKeys is enough for etcd to take a snapshot.
+	storedKeys = 150
+)
+
+func init() {
+	// Each copy of a directory would otherwise take 64 MB.
+	wal.SegmentSizeBytes = 1 << 20
+}
+
+// populate leaves the data of a stopped etcd in dir.
+func populate(t *testing.T, dir string) {
+	t.Helper()
+	server, err := Start(t.Context(), dir, zap.NewNop())
+	require.NoError(t, err)
+	defer server.Close()
+	for i := range storedKeys {
+		_, err := server.Client().Put(t.Context(), fmt.Sprint("key", i), strings.Repeat("v", 200))
+		require.NoError(t, err)
+	}
+}
+
+func copyOf(t *testing.T, dir string) string {
+	t.Helper()
+	copied := t.TempDir()
+	require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
+	return copied
+}
+
+// harm changes the file or directory at a path.
+type harm func(path string) error
+
+func rewrite(change func([]byte) []byte) harm {
+	return func(path string) error {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(path, change(data), 0o600)
+	}
+}
+
+func cutTo(size int) harm { return rewrite(func(data []byte) []byte { return data[:size] }) }
+
+func scribble(from, to int) harm {
+	return rewrite(func(data []byte) []byte {
+		copy(data[from:], bytes.Repeat([]byte{0xa5}, to-from))
+		return data
+	})
+}
+
+// cutAtLast ends a file at the last place where it has text.
+func cutAtLast(text string) harm {
+	return rewrite(func(data []byte) []byte { return data[:bytes.LastIndex(data, []byte(text))] })
+}
+
+func TestDamageIsNamedWithTheWayToRestore(t *testing.T) {
+	whole := t.TempDir()
+	populate(t, whole)
+	page := os.Getpagesize()
+	for name, c := range map[string]struct {
+		path  string
+		harm  harm
+		cause string
+	}{
+		"no log":                  {logDir, os.RemoveAll, "the log is missing"},
+		"no file in the log":      {firstLog, os.Remove, "the log is missing"},
+		"an empty log":            {firstLog, cutTo(0), "the log"},
+		"most of the log lost":    {firstLog, cutTo(1000), "the log is cut short"},
+		"the last entry lost":     {firstLog, cutAtLast("key149"), "the log is cut short"},
+		"a scribble in the log":   {firstLog, scribble(5000, 5100), "the log"},
+		"no database":             {database, os.Remove, "missing or empty"},
+		"an empty database":       {database, cutTo(0), "missing or empty"},
+		"a database cut short":    {database, cutTo(5 * page), "cut short"},
+		"a scribble on its head":  {database, scribble(0, 2*page), "the database"},
+		"a scribble on its pages": {database, scribble(2*page, 16*page), "corrupt"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := copyOf(t, whole)
+			require.NoError(t, c.harm(filepath.Join(dir, c.path)))
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+			defer cancel()
+			// The second start shows that the first left the directory unlocked, and no better.
+			for range 2 {
+				_, err := Start(ctx, dir, zap.NewNop())
+				require.ErrorContains(t, err, "the data directory "+dir+" is damaged")
+				require.ErrorContains(t, err, c.cause)
+				require.ErrorContains(t, err, "Replace it with a backup")
+			}
+		})
+	}
+}
+
+func TestWhatACrashLeavesIsNotDamage(t *testing.T) {
+	whole := t.TempDir()
+	populate(t, whole)
+	for name, crash := range map[string]harm{
+		"a torn write after the last entry": rewrite(func(data []byte) []byte {
+			end := (len(bytes.TrimRight(data, "\x00")) + 7) &^ 7
+			return append(data[:end], "\x00\x01\x00\x00\x00\x00\x00\x00half a record"...)
+		}),
+		// etcd does not wait for the disk when only the commit index has changed.
+		"the last commit index lost": rewrite(func(data []byte) []byte { return data[:len(bytes.TrimRight(data, "\x00"))-4] }),
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := copyOf(t, whole)
+			require.NoError(t, crash(filepath.Join(dir, firstLog)))
+			server, err := Start(t.Context(), dir, zap.NewNop())
+			require.NoError(t, err)
+			defer server.Close()
+			got, err := server.Client().Get(t.Context(), "key", clientv3.WithPrefix(), clientv3.WithCountOnly())
+			require.NoError(t, err)
+			require.EqualValues(t, storedKeys, got.Count)
+		})
+	}
+}
