@@ -72,7 +72,7 @@ type connection struct {
 
 // connect returns once the daemon has accepted the stream.
 func connect(ctx context.Context, address string, secured []grpc.DialOption, timeout time.Duration) (*connection, error) {
-	conn, err := grpc.NewClient(dial.Target(address), append(slices.Clip(secured),
+	conn, err := dial.NewClient(address, append(slices.Clip(secured),
 		grpc.WithStaticStreamWindowSize(daemonapi.WindowBytes),
 		grpc.WithStaticConnWindowSize(daemonapi.WindowBytes),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: timeout}))...)

@@ -1,4 +1,5 @@
-# The rules, as in a rules file. Edits apply without a restart.
+# The rules, as in a rules file. Edits apply without a restart. Quote a name, key
+# or value that looks like a number or a boolean: "007", "NO".
 rules: []
 #  - {name: api, limit: 1000/s}
 #  - {name: plan, quota: 1000000/month}

@@ -54,6 +54,19 @@ groups:
         annotations:
           summary: "Usage has not been saved to etcd for {{ $value | humanizeDuration }}."
 
+      # The trend counts only with hours behind it, since a new etcd grows until it is first compacted.
+      - alert: RationEtcdFilling
+        expr: |
+          max by (namespace, job) (ration_leader_etcd_used_bytes / (ration_leader_etcd_quota_bytes > 0)) > 0.5
+          or max by (namespace, job) (
+            predict_linear(ration_leader_etcd_used_bytes[3h], 86400) / (ration_leader_etcd_quota_bytes > 0)
+            and ration_leader_etcd_used_bytes offset 3h
+          ) > 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "etcd is half full, or will be full within a day."
+
       - alert: RationAgentOutage
         expr: sum by (namespace, job) (ration_agent_outage) > 0
         for: 2m

@@ -179,3 +179,25 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, job: leader, rule: api}
             exp_annotations: {summary: "Rule api refuses more than it admits."}
+
+  - name: one etcd is half full, one grows steadily, and one is compacted
+    interval: 1m
+    input_series:
+      - {series: 'ration_leader_etcd_used_bytes{job="large"}', values: 400x4 600x10}
+      - {series: 'ration_leader_etcd_quota_bytes{job="large"}', values: 1000x15}
+      - {series: 'ration_leader_etcd_used_bytes{job="growing"}', values: 0+1x200}
+      - {series: 'ration_leader_etcd_quota_bytes{job="growing"}', values: 1000x200}
+      - {series: 'ration_leader_etcd_used_bytes{job="compacted"}', values: 0+10x10 100x190}
+      - {series: 'ration_leader_etcd_quota_bytes{job="compacted"}', values: 1000x200}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RationEtcdFilling, exp_alerts: []}
+      - eval_time: 8m
+        alertname: RationEtcdFilling
+        exp_alerts:
+          - exp_labels: {severity: warning, job: large}
+            exp_annotations: {summary: "etcd is half full, or will be full within a day."}
+      - eval_time: 185m
+        alertname: RationEtcdFilling
+        exp_alerts:
+          - exp_labels: {severity: warning, job: growing}
+            exp_annotations: {summary: "etcd is half full, or will be full within a day."}

@@ -35,7 +35,7 @@ type Config struct {
 	EtcdCert       string        `group:"Outside etcd" placeholder:"FILE" help:"Client certificate for etcd."`
 	EtcdKey        string        `group:"Outside etcd" placeholder:"FILE" help:"Key of that certificate."`
 	EtcdServerName string        `group:"Outside etcd" placeholder:"NAME" help:"Name to expect in etcd's certificate, if not its host."`
-	EtcdCompaction time.Duration `group:"Outside etcd" default:"1m" help:"How often to compact all of etcd's history. 0 leaves that, and a full etcd, to its operator."`
+	EtcdCompaction time.Duration `group:"Outside etcd" placeholder:"DURATION" help:"Compact all of etcd's history this often, such as 1m, and free etcd when it is full. Only for an etcd that no other program uses."`
 
 	Access     access.Flags `group:"Access" embed:""`
 	CAFile     string       `group:"Access" name:"ca-file" placeholder:"FILE" help:"CA that verifies the leader when a standby forwards an admin request."`

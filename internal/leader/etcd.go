@@ -13,10 +13,23 @@ import (
 	"google.golang.org/grpc/backoff"
 
 	"github.com/ration-limiter/ration/internal/access/credential"
+	"github.com/ration-limiter/ration/internal/base/dial"
 	"github.com/ration-limiter/ration/internal/leader/etcdserver"
 )
 
 func (c *Config) embedded() bool { return len(c.Etcd) == 0 }
+
+// embeddedCompaction is what the write budget of checkpoints is sized for.
+const embeddedCompaction = time.Minute
+
+// compaction is how often to compact etcd, or zero. It drops every program's
+// history, so an outside etcd is left alone unless the operator asks.
+func (c *Config) compaction() time.Duration {
+	if c.embedded() {
+		return embeddedCompaction
+	}
+	return c.EtcdCompaction
+}
 
 // prefix is the same however its slashes were typed.
 func (c *Config) prefix() (string, error) {
@@ -47,8 +60,8 @@ func (c *Config) openEtcd(ctx context.Context, log *zap.Logger) (client *clientv
 		DialKeepAliveTime: 10 * time.Second,
 		// This also bounds unacknowledged writes, so a dead host leaves the rotation in a second.
 		DialKeepAliveTimeout: time.Second,
-		// A restarted etcd keeps a term for a TTL, and gRPC's default would miss that.
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+		// A restarted etcd keeps a term for a TTL, and gRPC's default backoff would miss that.
+		DialOptions: []grpc.DialOption{dial.Direct(), grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
 			MinConnectTimeout: 3 * time.Second,
 		})},

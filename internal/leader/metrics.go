@@ -50,6 +50,8 @@ func (m metrics) Collect(out chan<- prometheus.Metric) {
 	s.counter(describe("checkpoint_records_total", "Keys written to checkpoints."), r.stored.Records.Load())
 	s.counter(describe("checkpoint_bytes_total", "Bytes written to checkpoints."), r.stored.Bytes.Load())
 	s.counter(describe("store_failures_total", "Failed reads and writes of the roster and checkpoints."), r.stored.Failures.Load())
+	s.gauge(describe("etcd_used_bytes", "What etcd's keys and their history take."), float64(r.space.UsedBytes.Load()))
+	s.gauge(describe("etcd_quota_bytes", "The size at which etcd is full."), float64(r.space.QuotaBytes.Load()))
 	if now.driver != nil {
 		m.collectTerm(s, now.driver)
 		m.collectRules(s, now.driver)

@@ -48,6 +48,7 @@ type replica struct {
 
 	elections atomic.Int64
 	stored    checkpoint.Counters
+	space     checkpoint.Space
 	// fileError is why the rules file could not be stored.
 	fileError latest.Value[error]
 }
@@ -152,7 +153,8 @@ func (r *replica) run(ctx context.Context, client *clientv3.Client, listeners Li
 		httpErr = serve.HTTP(background, listeners.HTTP, handler, r.guard, r.log)
 	})
 	running.Go(func() { r.election.Observe(background, r.observed) })
-	if period := r.config.EtcdCompaction; period > 0 {
+	running.Go(func() { r.space.Watch(background, client, r.log) })
+	if period := r.config.compaction(); period > 0 {
 		running.Go(func() { checkpoint.Maintain(background, client, period, r.log) })
 	}
 	r.log.Info("listening", zap.String("agents", r.self.Address), zap.String("http", r.self.Detail))

@@ -55,7 +55,7 @@ func (s *Settings) open(ctx context.Context, rulesYAML string, cores int, work f
 		return err
 	}
 	at.options = rig.Options{
-		Cores: fmt.Sprint(s.LeaderCore), Args: []string{"--etcd", at.etcd.Address}, Env: []string{fmt.Sprint("GOMAXPROCS=", cores), memoryLimit},
+		Cores: fmt.Sprint(s.LeaderCore), Args: []string{"--etcd", at.etcd.Address, "--etcd-compaction=1m"}, Env: []string{fmt.Sprint("GOMAXPROCS=", cores), memoryLimit},
 	}
 	if cores > 1 {
 		at.options.Cores += fmt.Sprint(",", s.LoadCore)

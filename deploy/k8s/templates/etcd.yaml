@@ -57,6 +57,8 @@ spec:
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            # Members would otherwise reach each other through an injected HTTPS_PROXY.
+            - {name: NO_PROXY, value: "*"}
           ports:
             - {name: client, containerPort: 2379}
             - {name: peer, containerPort: 2380}

@@ -39,9 +39,9 @@ spec:
             - --tokens=/etc/ration/tokens/leader.tokens
             - {{ print "--prefix=" .Values.etcd.prefix | quote }}
             - {{ print "--etcd=" (join "," $endpoints) | quote }}
-            {{- if .Values.etcd.endpoints }}
-            # Compaction acts on the whole of an etcd, which others may share.
-            - --etcd-compaction=0
+            {{- if not .Values.etcd.endpoints }}
+            # Compaction acts on the whole of an etcd, and nobody shares the chart's own.
+            - --etcd-compaction=1m
             {{- end }}
             {{- if $etcdSecret }}
             - --etcd-ca=/etc/ration/etcd/ca.crt

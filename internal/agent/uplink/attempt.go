@@ -28,7 +28,7 @@ func (u *uplink) attempt(ctx context.Context, address string, patience time.Dura
 	options := append([]grpc.DialOption{
 		grpc.WithStaticStreamWindowSize(wire.Window), grpc.WithStaticConnWindowSize(wire.Window), grpc.WithDisableRetry(),
 	}, u.DialOptions...)
-	conn, err := grpc.NewClient(dial.Target(address), options...)
+	conn, err := dial.NewClient(address, options...)
 	if err != nil {
 		return 0, err
 	}

@@ -1,4 +1,5 @@
-// Package dial reads the addresses that a program or RATION_ADDRESS gives.
+// Package dial reads the addresses that a program or RATION_ADDRESS gives,
+// and connects to them.
 package dial
 
 import (
@@ -8,6 +9,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"google.golang.org/grpc"
 )
 
 const unixScheme = "unix://"
@@ -37,11 +40,15 @@ func valid(address string) bool {
 	return splitErr == nil && portErr == nil
 }
 
-// Target is what grpc.NewClient takes for an address. A name is resolved at
+// Direct keeps a connection away from HTTPS_PROXY. Many pods set that for the
+// way out of their cluster, where no leader, daemon or etcd is.
+func Direct() grpc.DialOption { return grpc.WithNoProxy() }
+
+// NewClient returns a direct connection to an address. A name is resolved at
 // each dial, since gRPC's own resolver would keep it for 30 s.
-func Target(address string) string {
-	if strings.HasPrefix(address, unixScheme) {
-		return address
+func NewClient(address string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	if !strings.HasPrefix(address, unixScheme) {
+		address = "passthrough:///" + address
 	}
-	return "passthrough:///" + address
+	return grpc.NewClient(address, append([]grpc.DialOption{Direct()}, options...)...)
 }

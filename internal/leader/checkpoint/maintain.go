@@ -5,19 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+
+	"github.com/ration-limiter/ration/backoff"
 )
 
 const (
 	alarmEvery = 2 * time.Second
 	// Defragmenting stalls a member, so it slows down while it does not help.
-	maxAlarmEvery = 5 * time.Minute
-	freeTimeout   = 2 * time.Minute
+	maxFreeGap  = 5 * time.Minute
+	freeTimeout = 2 * time.Minute
 )
 
 // Maintain keeps etcd from filling up until ctx ends. Every period it compacts
@@ -25,31 +28,64 @@ const (
 // it can. Both act on the whole of etcd. Standbys run it too, because a full
 // etcd elects nobody.
 func Maintain(ctx context.Context, client *clientv3.Client, period time.Duration, log *zap.Logger) {
-	compaction := time.NewTicker(period)
-	defer compaction.Stop()
-	pause, alarmCheck := alarmEvery, time.After(0)
+	var running sync.WaitGroup
+	running.Go(func() { compactEvery(ctx, client, period, log) })
+	running.Go(func() { freeWhenFull(ctx, client, log) })
+	running.Wait()
+}
+
+func compactEvery(ctx context.Context, client *clientv3.Client, period time.Duration, log *zap.Logger) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
 	var seen int64
 	for {
-		var err error
 		select {
 		case <-ctx.Done():
 			return
-		case <-compaction.C:
-			seen, err = compactTo(ctx, client, seen)
-		case <-alarmCheck:
-			var full bool
-			if full, err = freeIfFull(ctx, client, log); full {
-				pause = min(2*pause, maxAlarmEvery)
-			} else {
-				pause = max(pause/2, alarmEvery)
-			}
-			alarmCheck = time.After(pause)
+		case <-ticker.C:
 		}
-		// The election says so when etcd does not answer.
-		if err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
-			log.Warn("cannot maintain etcd", zap.Error(err))
+		var err error
+		seen, err = compactTo(ctx, client, seen)
+		logFailure(ctx, err, log)
+	}
+}
+
+func freeWhenFull(ctx context.Context, client *clientv3.Client, log *zap.Logger) {
+	ticker := time.NewTicker(alarmEvery)
+	defer ticker.Stop()
+	policy := backoff.Policy{Base: alarmEvery, Max: maxFreeGap}
+	retries, freed := policy.Start(), time.Now()
+	for {
+		full, err := freeIfFull(ctx, client, log)
+		logFailure(ctx, err, log)
+		if full {
+			if time.Since(freed) > 2*maxFreeGap {
+				retries = policy.Start() // The last time it helped.
+			}
+			freed = time.Now()
+			_ = retries.WaitAtLeast(ctx, alarmEvery) // It fails only when ctx is ending.
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
 		}
 	}
+}
+
+func logFailure(ctx context.Context, err error, log *zap.Logger) {
+	// The election says so when etcd does not answer.
+	if err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
+		log.Warn("cannot maintain etcd", zap.Error(err))
+	}
+}
+
+// members returns an endpoint for each member of etcd that the client knows.
+func members(client *clientv3.Client) []string {
+	if endpoints := client.Endpoints(); len(endpoints) > 0 {
+		return endpoints
+	}
+	return []string{"embedded"} // An in-process client dials nothing.
 }
 
 // compactTo drops the history before revision, and returns the current one.
@@ -85,11 +121,7 @@ func freeIfFull(ctx context.Context, client *clientv3.Client, log *zap.Logger) (
 	if _, err := compactTo(ctx, client, listed.Header.Revision, clientv3.WithCompactPhysical()); err != nil {
 		return true, err
 	}
-	endpoints := client.Endpoints()
-	if len(endpoints) == 0 {
-		endpoints = []string{"embedded"} // an in-process client dials nothing
-	}
-	for _, endpoint := range endpoints {
+	for _, endpoint := range members(client) {
 		if _, failure := client.Defragment(ctx, endpoint); failure != nil {
 			err = errors.Join(err, fmt.Errorf("defragment %s: %w", endpoint, failure))
 		}

@@ -56,7 +56,7 @@ func Start(tb testing.TB, config daemon.Config) *Daemon {
 // Dial connects to the daemon's gRPC address, in plaintext unless options differ.
 func (d *Daemon) Dial(tb testing.TB, options ...grpc.DialOption) *grpc.ClientConn {
 	tb.Helper()
-	conn, err := grpc.NewClient(dial.Target(d.GRPC), append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, options...)...)
+	conn, err := dial.NewClient(d.GRPC, append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, options...)...)
 	require.NoError(tb, err)
 	tb.Cleanup(func() { _ = conn.Close() })
 	return conn

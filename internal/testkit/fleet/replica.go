@@ -66,7 +66,7 @@ func (f *Fleet) planReplicas() error {
 			}
 		}
 		if len(endpoints) > 0 {
-			args = append(args, "--etcd", strings.Join(endpoints, ","))
+			args = append(args, "--etcd", strings.Join(endpoints, ","), "--etcd-compaction=1m")
 		}
 		r.Process = f.newProcess(name, "leader", addresses[1], append(args, f.config.ReplicaFlags...)...)
 		r.links = append(append(r.links, r.Inbound...), r.Etcd...)
