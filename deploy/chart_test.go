@@ -3,6 +3,7 @@ package deploy_test
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -21,7 +22,10 @@ func render(t *testing.T, template, values string) (string, error) {
 	if err != nil {
 		t.Skip("helm is not on PATH")
 	}
-	command := exec.CommandContext(t.Context(), helm, "template", "ration", "k8s", "--values=-", "--show-only=templates/"+template)
+	// Reading the chart here lets Go's cache of test results see its changes.
+	chart := t.TempDir()
+	require.NoError(t, os.CopyFS(chart, os.DirFS("k8s")))
+	command := exec.CommandContext(t.Context(), helm, "template", "ration", chart, "--values=-", "--show-only=templates/"+template)
 	command.Stdin = strings.NewReader(values)
 	output, err := command.CombinedOutput()
 	return string(output), err

@@ -17,6 +17,7 @@ import (
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/base/latest"
 	"github.com/ration-limiter/ration/internal/leader/checkpoint"
+	"github.com/ration-limiter/ration/internal/leader/etcdserver"
 	"github.com/ration-limiter/ration/internal/leader/rulefile"
 	"github.com/ration-limiter/ration/internal/leader/rulestore"
 	"github.com/ration-limiter/ration/internal/protocol/stream"
@@ -125,6 +126,13 @@ func (c *Config) ServeOn(ctx context.Context, listeners Listeners, guard *access
 	}
 	r.rules = rulestore.Open(client, r.prefix+"/rules", log)
 	defer r.rules.Close()
+	if c.embedded() {
+		// Nobody else can reach this etcd to mend its rules, so waiting would not help.
+		_, err := r.rules.Read(ctx)
+		if err != nil && !errors.Is(err, rulestore.ErrUnavailable) {
+			return etcdserver.Unusable(c.DataDir, err)
+		}
+	}
 	return r.run(ctx, client, listeners)
 }
 

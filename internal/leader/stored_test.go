@@ -2,6 +2,7 @@ package leader_test
 
 import (
 	"archive/zip"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,9 +15,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
 
 	"github.com/ration-limiter/ration/internal/leader"
 	"github.com/ration-limiter/ration/internal/leader/admin"
+	"github.com/ration-limiter/ration/internal/leader/etcdserver"
 	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/internal/testkit/leadertest"
 	"github.com/ration-limiter/ration/rules"
@@ -201,4 +205,24 @@ func (s stored) checkRollback() {
 	assert.EqualValues(s.t, 100, lowered.Limit.Burst)
 	assert.EqualValues(s.t, 20, lowered.Level)
 	assert.EqualValues(s.t, 30, s.explain("deleted", "spent").Level)
+}
+
+func TestDamagedRulesInTheDataDirectoryEndTheLeader(t *testing.T) {
+	t.Parallel()
+	dir := unpack(t, firstRelease+"data.zip")
+	etcd, err := etcdserver.Start(t.Context(), dir, zap.NewNop())
+	require.NoError(t, err)
+	defer etcd.Close()
+	entries, err := etcd.Client().Get(t.Context(), "/ration/rules/log/", clientv3.WithPrefix())
+	require.NoError(t, err)
+	_, err = etcd.Client().Put(t.Context(), string(entries.Kvs[0].Key), "\xa5\xa5\xa5")
+	require.NoError(t, err)
+	etcd.Close()
+
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	config := leader.Config{Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Prefix: "/ration", DataDir: dir}
+	err = config.Serve(ctx, zap.NewNop())
+	require.ErrorContains(t, err, "cannot use the data directory "+dir)
+	require.ErrorContains(t, err, "Replace it with a backup")
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"runtime/debug"
@@ -84,12 +85,20 @@ var errNoDatabase = errors.New("it is missing or empty")
 
 // readDatabase returns the index of the last entry that was applied.
 func readDatabase(path string) (applied uint64, err error) {
-	file, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && file.Size() == 0 {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return 0, errNoDatabase
 	}
 	if err != nil {
 		return 0, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	if info.Size() == 0 {
+		return 0, errNoDatabase
 	}
 	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
 	if err != nil {
@@ -97,22 +106,48 @@ func readDatabase(path string) (applied uint64, err error) {
 	}
 	defer db.Close()
 	err = db.View(func(tx *bbolt.Tx) error {
-		if file.Size() < tx.Size() {
-			return fmt.Errorf("it is cut short: it has %d of %d bytes", file.Size(), tx.Size())
+		if info.Size() < tx.Size() {
+			return fmt.Errorf("it is cut short: it has %d of %d bytes", info.Size(), tx.Size())
+		}
+		if err := readBuckets(tx, file); err != nil {
+			return err
 		}
 		if meta := tx.Bucket(schema.Meta.Name()); meta != nil {
 			if index := meta.Get(schema.MetaConsistentIndexKeyName); index != nil {
 				applied = binary.BigEndian.Uint64(index)
 			}
 		}
-		// Tx.Check would do, but on damaged pages it panics in another goroutine.
-		return tx.ForEach(readBucket)
+		return nil
 	})
 	return applied, err
 }
 
+// readBuckets checks the pages of each bucket before it lets bbolt follow them.
+func readBuckets(tx *bbolt.Tx, file io.ReaderAt) error {
+	size := int64(tx.DB().Info().PageSize)
+	p := pages{file: file, size: uint64(size), taken: make([]bool, tx.Size()/size)}
+	if err := p.claim(uint64(tx.Cursor().Bucket().Root())); err != nil {
+		return err
+	}
+	return tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
+		// A small bucket lies inside its parent's page, and has no root.
+		if root := uint64(bucket.Root()); root != 0 {
+			if err := p.claim(root); err != nil {
+				return err
+			}
+		}
+		return readBucket(name, bucket)
+	})
+}
+
 // readBucket reaches every key of a bucket, both in order and by searching.
 func readBucket(name []byte, bucket *bbolt.Bucket) error {
+	err := bucket.ForEachBucket(func([]byte) error {
+		return fmt.Errorf("its bucket %q is corrupt: it holds another", name)
+	})
+	if err != nil {
+		return err
+	}
 	holdsKeys := bytes.Equal(name, schema.Key.Name())
 	var previous []byte
 	return bucket.ForEach(func(key, value []byte) error {

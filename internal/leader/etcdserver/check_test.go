@@ -3,9 +3,11 @@ package etcdserver
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -75,6 +77,28 @@ func cutAtLast(text string) harm {
 	return rewrite(func(data []byte) []byte { return data[:bytes.LastIndex(data, []byte(text))] })
 }
 
+// lengthenPages makes each leaf of a database claim so many further pages.
+func lengthenPages(overflow uint32) harm {
+	return rewrite(func(data []byte) []byte {
+		for page := range slices.Chunk(data, os.Getpagesize()) {
+			if binary.NativeEndian.Uint16(page[flagsAt:]) == leafFlag {
+				binary.NativeEndian.PutUint32(page[overflowAt:], overflow)
+			}
+		}
+		return data
+	})
+}
+
+// nestBuckets marks the first element of each leaf of a database as a bucket.
+var nestBuckets = rewrite(func(data []byte) []byte {
+	for page := range slices.Chunk(data, os.Getpagesize()) {
+		if binary.NativeEndian.Uint16(page[flagsAt:]) == leafFlag {
+			binary.NativeEndian.PutUint32(page[headerBytes:], 1)
+		}
+	}
+	return data
+})
+
 func TestDamageIsNamedWithTheWayToRestore(t *testing.T) {
 	whole := t.TempDir()
 	populate(t, whole)
@@ -84,17 +108,20 @@ func TestDamageIsNamedWithTheWayToRestore(t *testing.T) {
 		harm  harm
 		cause string
 	}{
-		"no log":                  {logDir, os.RemoveAll, "the log is missing"},
-		"no file in the log":      {firstLog, os.Remove, "the log is missing"},
-		"an empty log":            {firstLog, cutTo(0), "the log"},
-		"most of the log lost":    {firstLog, cutTo(1000), "the log is cut short"},
-		"the last entry lost":     {firstLog, cutAtLast("key149"), "the log is cut short"},
-		"a scribble in the log":   {firstLog, scribble(5000, 5100), "the log"},
-		"no database":             {database, os.Remove, "missing or empty"},
-		"an empty database":       {database, cutTo(0), "missing or empty"},
-		"a database cut short":    {database, cutTo(5 * page), "cut short"},
-		"a scribble on its head":  {database, scribble(0, 2*page), "the database"},
-		"a scribble on its pages": {database, scribble(2*page, 16*page), "corrupt"},
+		"no log":                     {logDir, os.RemoveAll, "the log is missing"},
+		"no file in the log":         {firstLog, os.Remove, "the log is missing"},
+		"an empty log":               {firstLog, cutTo(0), "the log"},
+		"most of the log lost":       {firstLog, cutTo(1000), "the log is cut short"},
+		"the last entry lost":        {firstLog, cutAtLast("key149"), "the log is cut short"},
+		"a scribble in the log":      {firstLog, scribble(5000, 5100), "the log"},
+		"no database":                {database, os.Remove, "missing or empty"},
+		"an empty database":          {database, cutTo(0), "missing or empty"},
+		"a database cut short":       {database, cutTo(5 * page), "cut short"},
+		"a scribble on its head":     {database, scribble(0, 2*page), "the database"},
+		"a scribble on its pages":    {database, scribble(2*page, 16*page), "corrupt"},
+		"pages that overlap":         {database, lengthenPages(1), "corrupt"},
+		"a value taken for a bucket": {database, nestBuckets, "it holds another"},
+		"pages past its end":         {database, lengthenPages(1 << 30), "corrupt"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := copyOf(t, whole)
@@ -104,7 +131,7 @@ func TestDamageIsNamedWithTheWayToRestore(t *testing.T) {
 			// The second start shows that the first left the directory unlocked, and no better.
 			for range 2 {
 				_, err := Start(ctx, dir, zap.NewNop())
-				require.ErrorContains(t, err, "the data directory "+dir+" is damaged")
+				require.ErrorContains(t, err, "cannot use the data directory "+dir)
 				require.ErrorContains(t, err, c.cause)
 				require.ErrorContains(t, err, "Replace it with a backup")
 			}

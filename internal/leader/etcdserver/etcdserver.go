@@ -65,7 +65,7 @@ func Start(ctx context.Context, dir string, log *zap.Logger) (*Server, error) {
 	}
 	if err := check(data); err != nil {
 		_ = lock.Close()
-		return nil, unusable(dir, err)
+		return nil, Unusable(dir, err)
 	}
 	etcd, err := Run(ctx, Config(data, log))
 	if err != nil {
@@ -80,13 +80,14 @@ func Start(ctx context.Context, dir string, log *zap.Logger) (*Server, error) {
 	})}, nil
 }
 
-// unusable tells the operator what to do about data that failed its check.
-func unusable(dir string, cause error) error {
+// Unusable tells the operator what to do about a data directory that cannot be read.
+func Unusable(dir string, cause error) error {
+	err := fmt.Errorf("cannot use the data directory %s: %w", dir, cause)
 	if errors.Is(cause, fs.ErrPermission) {
-		return fmt.Errorf("cannot read the data directory %s: %w", dir, cause)
+		return err
 	}
-	return fmt.Errorf("the data directory %s is damaged (%w). Replace it with a backup, or move it aside to start afresh: "+
-		"the --rules file is then read again, and usage and the rules made through the API are lost", dir, cause)
+	return fmt.Errorf("%w. Replace it with a backup, or move it aside to start afresh: "+
+		"the --rules file is then read again, and usage and the rules made through the API are lost", err)
 }
 
 // Run starts etcd with cfg and waits until it serves.
