@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,7 +14,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/bbolt"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 )
@@ -136,6 +139,27 @@ func TestDamageIsNamedWithTheWayToRestore(t *testing.T) {
 				require.ErrorContains(t, err, "Replace it with a backup")
 			}
 		})
+	}
+}
+
+func TestDamageThatOnlyEtcdFindsIsNamedToo(t *testing.T) {
+	whole := t.TempDir()
+	populate(t, whole)
+	for cause, change := range map[string]func(*bbolt.Tx) error{
+		"lease": func(tx *bbolt.Tx) error { return tx.Bucket(schema.Lease.Name()).Put([]byte("8 bytes."), []byte{0xff}) },
+		"did not serve": func(tx *bbolt.Tx) error {
+			members := tx.Bucket(schema.Members.Name()).Cursor()
+			members.First()
+			return members.Delete()
+		},
+	} {
+		dir := copyOf(t, whole)
+		db, err := bbolt.Open(filepath.Join(dir, database), 0o600, nil)
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(db.Update(change), db.Close()))
+		_, err = start(t.Context(), dir, zap.NewNop(), time.Second)
+		require.ErrorContains(t, err, "cannot use the data directory "+dir)
+		require.ErrorContains(t, err, cause)
 	}
 }
 

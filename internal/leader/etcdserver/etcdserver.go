@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -17,6 +18,12 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.uber.org/zap"
 )
+
+// readyTimeout begins once etcd has loaded its database. A lone member then has
+// only to replay the end of its log and elect itself.
+const readyTimeout = time.Minute
+
+var errBadData = errors.New("etcd cannot start from it")
 
 // Server is a running embedded etcd.
 type Server struct {
@@ -51,6 +58,10 @@ func Config(dir string, log *zap.Logger) *embed.Config {
 // Start runs etcd on the data in dir, which it creates if need be, and returns
 // once it serves. The data is readable by the current user alone.
 func Start(ctx context.Context, dir string, log *zap.Logger) (*Server, error) {
+	return start(ctx, dir, log, readyTimeout)
+}
+
+func start(ctx context.Context, dir string, log *zap.Logger, patience time.Duration) (*Server, error) {
 	data := filepath.Join(dir, "etcd")
 	if err := os.MkdirAll(data, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
@@ -67,9 +78,12 @@ func Start(ctx context.Context, dir string, log *zap.Logger) (*Server, error) {
 		_ = lock.Close()
 		return nil, Unusable(dir, err)
 	}
-	etcd, err := Run(ctx, Config(data, log))
+	etcd, err := run(ctx, Config(data, log), patience)
 	if err != nil {
 		_ = lock.Close()
+		if errors.Is(err, errBadData) {
+			return nil, Unusable(dir, err)
+		}
 		return nil, err
 	}
 	client := v3client.New(etcd.Server)
@@ -92,13 +106,26 @@ func Unusable(dir string, cause error) error {
 
 // Run starts etcd with cfg and waits until it serves.
 func Run(ctx context.Context, cfg *embed.Config) (*embed.Etcd, error) {
-	etcd, err := embed.StartEtcd(cfg)
+	return run(ctx, cfg, readyTimeout)
+}
+
+func run(ctx context.Context, cfg *embed.Config, patience time.Duration) (etcd *embed.Etcd, err error) {
+	// etcd panics when it cannot decode what it has stored.
+	defer func() {
+		if cause := recover(); cause != nil {
+			etcd, err = nil, fmt.Errorf("%w: %v", errBadData, cause)
+		}
+	}()
+	etcd, err = embed.StartEtcd(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("start etcd in %s: %w", cfg.Dir, err)
 	}
 	select {
 	case <-etcd.Server.ReadyNotify():
 		return etcd, nil
+	case <-time.After(patience):
+		etcd.Close()
+		return nil, fmt.Errorf("%w: it did not serve within %v", errBadData, patience)
 	case <-ctx.Done():
 		etcd.Close()
 		return nil, fmt.Errorf("start etcd in %s: %w", cfg.Dir, ctx.Err())

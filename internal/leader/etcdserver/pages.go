@@ -4,12 +4,12 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"slices"
 )
 
 // The layout of a page in bbolt's file. Its header has an id of 8 bytes, flags
-// and a count of 2 each, and 4 for how many further pages it runs into. The
-// elements of a branch follow, each of which ends with a child's id.
+// and a count of 2 each, and 4 for how many further pages it runs into. So many
+// elements follow, each of four words. A leaf's are flags, an offset and the
+// sizes of a key and a value. A branch's are an offset, a key's size and a child's id.
 const (
 	headerBytes, elementBytes             = 16, 16
 	flagsAt, countAt, overflowAt, childAt = 8, 10, 12, 8
@@ -51,17 +51,30 @@ func (p *pages) claim(id uint64) error {
 		}
 		p.taken[part] = true
 	}
-	if flags == leafFlag {
-		return nil
-	}
 	elements := make([]byte, count*elementBytes)
 	if _, err := p.file.ReadAt(elements, int64(id*p.size+headerBytes)); err != nil {
 		return err
 	}
-	for element := range slices.Chunk(elements, elementBytes) {
+	for at := uint64(0); at < count*elementBytes; at += elementBytes {
+		element := elements[at:]
+		if headerBytes+at+reach(element, flags) > length*p.size {
+			return corrupt
+		}
+		if flags == leafFlag {
+			continue
+		}
 		if err := p.claim(order.Uint64(element[childAt:])); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// reach returns how far beyond an element's start its key and value end.
+func reach(element []byte, flags uint16) uint64 {
+	word := func(i int) uint64 { return uint64(binary.NativeEndian.Uint32(element[4*i:])) }
+	if flags == leafFlag {
+		return word(1) + word(2) + word(3)
+	}
+	return word(0) + word(1)
 }
