@@ -17,6 +17,9 @@ var (
 	// ErrInvalid means a key that is too long, a negative cost, or a verb that
 	// does not suit the kind of rule.
 	ErrInvalid = errors.New("ration: invalid call")
+	// ErrForbidden means that a token or a certificate was rejected, by either
+	// end, or that the token does not cover the rule.
+	ErrForbidden = errors.New("forbidden")
 	// ErrClosed means that the agent or the client has been closed.
 	ErrClosed = errors.New("ration: the agent is closed")
 	// ErrShed matches every ShedError.

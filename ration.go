@@ -45,7 +45,7 @@ type Limiter interface {
 
 	// Reserve spends an estimate if it is there, to be settled later.
 	Reserve(ctx context.Context, key string, estimate int64) (*Reservation, error)
-	// Refund gives n tokens back.
+	// Refund gives n tokens back. Like Charge and Pause, it counts even if the context has ended.
 	Refund(ctx context.Context, key string, n int64) error
 	// Charge spends n tokens whether or not they are there.
 	Charge(ctx context.Context, key string, n int64) error

@@ -16,12 +16,11 @@ import (
 	"fmt"
 	"os"
 
-	"go.uber.org/zap"
-
 	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/access/credential"
 	"github.com/ration-limiter/ration/internal/agent/driver"
 	"github.com/ration-limiter/ration/internal/agent/verbs"
+	"github.com/ration-limiter/ration/internal/liblog"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -75,7 +74,7 @@ func Local(rulesYAML string, options ...Option) (*Agent, error) {
 
 func configure(options []Option) (driver.Config, error) {
 	name, _ := os.Hostname() // The name is only shown to people.
-	s := settings{driver.Config{Log: zap.NewNop(), Name: name, Security: credential.FromEnvironment()}}
+	s := settings{driver.Config{Log: liblog.Default(), Name: name, Security: credential.FromEnvironment()}}
 	for _, option := range options {
 		if option != nil {
 			option(&s)
@@ -88,7 +87,7 @@ func configure(options []Option) (driver.Config, error) {
 }
 
 func start(config driver.Config, transport driver.Transport) *Agent {
-	running := verbs.New(driver.Start(config, transport))
+	running := verbs.New(driver.Start(config, transport), config.Log)
 	return &Agent{verbs: running, face: running.Face()}
 }
 

@@ -52,21 +52,22 @@ func (l *Limiter) Reserve(ctx context.Context, key string, estimate int64) (*Res
 	return l.verbs.Reserve(ctx, key, estimate, &Reservation{})
 }
 
-// Refund gives n tokens back, up to the burst.
-func (l *Limiter) Refund(ctx context.Context, key string, n int64) error {
-	return l.verbs.Refund(ctx, key, n)
+// Refund gives n tokens back, up to the burst, even if the context has ended.
+func (l *Limiter) Refund(_ context.Context, key string, n int64) error {
+	return l.verbs.Refund(key, n)
 }
 
-// Charge spends n tokens whether or not they are there. What is lacking becomes
-// the key's debt, which the whole fleet repays before it admits more.
-func (l *Limiter) Charge(ctx context.Context, key string, n int64) error {
-	return l.verbs.Charge(ctx, key, n)
+// Charge spends n tokens whether or not they are there, even if the context has
+// ended. What is lacking becomes the key's debt, which the whole fleet repays
+// before it admits more.
+func (l *Limiter) Charge(_ context.Context, key string, n int64) error {
+	return l.verbs.Charge(key, n)
 }
 
-// Pause refuses a key on every host for d, which is at most a week. It never
-// shortens a pause.
-func (l *Limiter) Pause(ctx context.Context, key string, d time.Duration) error {
-	return l.verbs.Pause(ctx, key, d)
+// Pause refuses a key on every host for d, which is at most a week, even if the
+// context has ended. It never shortens a pause.
+func (l *Limiter) Pause(_ context.Context, key string, d time.Duration) error {
+	return l.verbs.Pause(key, d)
 }
 
 // Acquire waits for a permit, in order and shedding as WaitN does.

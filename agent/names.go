@@ -25,6 +25,7 @@ var (
 	ErrUnknownRule = ration.ErrUnknownRule
 	ErrNeverFits   = ration.ErrNeverFits
 	ErrInvalid     = ration.ErrInvalid
+	ErrForbidden   = ration.ErrForbidden
 	ErrClosed      = ration.ErrClosed
 	ErrShed        = ration.ErrShed
 	ErrSettled     = ration.ErrSettled

@@ -14,7 +14,8 @@ type Option func(*settings)
 
 type settings struct{ config driver.Config }
 
-// WithLogger has the agent log its connection's troubles. By default it is silent.
+// WithLogger has the agent log its connection's troubles. By default the only
+// thing logged, with package log, is that calls find no rules.
 func WithLogger(log *zap.Logger) Option {
 	return func(s *settings) {
 		if log != nil {

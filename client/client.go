@@ -12,12 +12,11 @@ import (
 	"fmt"
 	"sync"
 
-	"go.uber.org/zap"
-
 	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/access/credential"
 	"github.com/ration-limiter/ration/internal/base/dial"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
+	"github.com/ration-limiter/ration/internal/liblog"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 
@@ -34,14 +33,15 @@ var (
 	ErrExpired = daemonapi.ErrExpired
 	// ErrOverloaded means that the daemon or the client is at one of its limits.
 	ErrOverloaded = daemonapi.ErrOverloaded
-	// ErrForbidden means that the token is missing, unknown or not for this rule.
-	ErrForbidden = daemonapi.ErrForbidden
+	// ErrForbidden is [ration.ErrForbidden].
+	ErrForbidden = ration.ErrForbidden
 )
 
 // Client is a connection to a daemon. It is safe for concurrent use.
 type Client struct {
-	link   *link
-	outage Outage
+	link       *link
+	outage     Outage
+	logNoRules func(cause error)
 
 	mu      sync.Mutex
 	permits map[*heldPermit]struct{}
@@ -56,7 +56,7 @@ func Connect(ctx context.Context, address string, options ...Option) (*Client, e
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	config := settings{security: credential.FromEnvironment(), log: zap.NewNop(), timeout: DefaultTimeout}
+	config := settings{security: credential.FromEnvironment(), log: liblog.Default(), timeout: DefaultTimeout}
 	for _, option := range options {
 		option(&config)
 	}
@@ -71,7 +71,12 @@ func Connect(ctx context.Context, address string, options ...Option) (*Client, e
 	if err != nil {
 		return nil, err
 	}
-	return &Client{link: startLink(addresses, secured, config), outage: config.outage, permits: map[*heldPermit]struct{}{}}, nil
+	return &Client{
+		link:       startLink(addresses, secured, config),
+		outage:     config.outage,
+		logNoRules: liblog.NoRules(config.log),
+		permits:    map[*heldPermit]struct{}{},
+	}, nil
 }
 
 // Close releases the client's permits and disconnects. Calls then fail with
@@ -112,13 +117,19 @@ func (c *Client) AllowAll(ctx context.Context, checks ...ration.Check) (ration.D
 
 // decide applies the outage policy where the daemon could not decide.
 func (c *Client) decide(rule string, decision *daemonv1.Decision, err error) (ration.Decision, error) {
-	switch {
-	case err == nil:
+	if err == nil {
 		return daemonapi.FromDecision(decision), nil
-	case c.outage == Fail || !errors.Is(err, ration.ErrNotReady):
-		return ration.Decision{}, err
-	case c.outage == Allow:
-		return ration.Decision{Allowed: true, Outage: true, Rule: rule}, nil
 	}
-	return ration.Decision{Outage: true, Rule: rule, RetryAfter: maxReconnectWait}, nil
+	if !errors.Is(err, ration.ErrNotReady) {
+		return ration.Decision{}, err
+	}
+	c.logNoRules(err)
+	switch c.outage {
+	case Allow:
+		return ration.Decision{Allowed: true, Outage: true, Rule: rule}, nil
+	case Deny:
+		return ration.Decision{Outage: true, Rule: rule, RetryAfter: maxReconnectWait}, nil
+	default:
+		return ration.Decision{}, err
+	}
 }

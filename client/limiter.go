@@ -90,24 +90,21 @@ func (l *Limiter) Reserve(ctx context.Context, key string, estimate int64) (*rat
 	}), nil
 }
 
-// Refund gives n back.
-func (l *Limiter) Refund(ctx context.Context, key string, n int64) error {
-	_, err := l.call(ctx, key, &daemonv1.Call{Verb: &daemonv1.Call_Refund{Refund: &daemonv1.AmountRequest{Rule: l.rule, Key: key, Cost: &n}}})
-	return err
+// Refund gives n back, even if the context has ended.
+func (l *Limiter) Refund(_ context.Context, key string, n int64) error {
+	return l.report(key, &daemonv1.Call{Verb: &daemonv1.Call_Refund{Refund: &daemonv1.AmountRequest{Rule: l.rule, Key: key, Cost: &n}}})
 }
 
-// Charge spends n whether or not it fits.
-func (l *Limiter) Charge(ctx context.Context, key string, n int64) error {
-	_, err := l.call(ctx, key, &daemonv1.Call{Verb: &daemonv1.Call_Charge{Charge: &daemonv1.AmountRequest{Rule: l.rule, Key: key, Cost: &n}}})
-	return err
+// Charge spends n whether or not it fits, even if the context has ended.
+func (l *Limiter) Charge(_ context.Context, key string, n int64) error {
+	return l.report(key, &daemonv1.Call{Verb: &daemonv1.Call_Charge{Charge: &daemonv1.AmountRequest{Rule: l.rule, Key: key, Cost: &n}}})
 }
 
-// Pause refuses key on every host for d.
-func (l *Limiter) Pause(ctx context.Context, key string, d time.Duration) error {
-	_, err := l.call(ctx, key, &daemonv1.Call{Verb: &daemonv1.Call_Pause{
+// Pause refuses key on every host for d, even if the context has ended.
+func (l *Limiter) Pause(_ context.Context, key string, d time.Duration) error {
+	return l.report(key, &daemonv1.Call{Verb: &daemonv1.Call_Pause{
 		Pause: &daemonv1.PauseRequest{Rule: l.rule, Key: key, DurationMs: new(daemonapi.Millis(d))},
 	}})
-	return err
 }
 
 // TryAcquire takes a permit if one is free now; see its Allowed.
@@ -141,6 +138,13 @@ func (l *Limiter) call(ctx context.Context, key string, call *daemonv1.Call) (*d
 	return l.client.link.call(ctx, call)
 }
 
+// report tells the daemon what has happened, which no context can undo. The
+// client's timeout bounds it.
+func (l *Limiter) report(key string, call *daemonv1.Call) error {
+	_, err := l.call(context.Background(), key, call)
+	return err
+}
+
 // callToTheEnd is for calls whose answer must not be lost, because it grants
 // something to give back. The client's timeout still bounds them.
 func (l *Limiter) callToTheEnd(ctx context.Context, key string, call *daemonv1.Call) (*daemonv1.Answer, error) {
@@ -167,6 +171,7 @@ func (l *Limiter) wait(ctx context.Context, key string, verb waitingVerb) (*daem
 	}
 	switch {
 	case !patient && errors.Is(err, ration.ErrNotReady):
+		l.client.logNoRules(err)
 		return &daemonv1.Decision{Allowed: true, Outage: true, Rule: l.rule}, nil
 	case err != nil || decision.GetAllowed():
 		return decision, err

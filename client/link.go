@@ -12,6 +12,7 @@ import (
 
 	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/backoff"
+	"github.com/ration-limiter/ration/internal/access/credential"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
@@ -29,6 +30,7 @@ type link struct {
 	addresses []string
 	secured   []grpc.DialOption
 	settings  settings
+	standing  credential.Standing
 
 	state   atomic.Pointer[linkState]
 	stop    context.CancelFunc
@@ -71,6 +73,7 @@ func (l *link) run(ctx context.Context) {
 		current, err := connect(ctx, address, l.secured, l.settings.timeout)
 		if err == nil {
 			l.settings.log.Info("connected to the daemon", zap.String("address", address))
+			l.standing.Accepted()
 			l.publish(linkState{connection: current})
 			since := time.Now()
 			err = current.run()
@@ -86,16 +89,17 @@ func (l *link) run(ctx context.Context) {
 			l.settings.log.Warn("no connection to the daemon", zap.String("address", address), zap.Error(err))
 			warned = true
 		}
-		l.publish(linkState{err: whyDown(err), graceEnds: graceEnds})
+		l.publish(linkState{err: l.whyDown(err), graceEnds: graceEnds})
 		if retries.Wait(ctx) != nil {
 			return
 		}
 	}
 }
 
-// whyDown tells a rejected token, which is a mistake, from an outage.
-func whyDown(err error) error {
-	if rejection := daemonapi.FromStatus(err); errors.Is(rejection, ErrForbidden) {
+// whyDown tells rejected credentials, which are a mistake, from an outage.
+func (l *link) whyDown(err error) error {
+	l.standing.Failed(err)
+	if rejection := l.standing.Rejection(); rejection != nil {
 		return rejection
 	}
 	return fmt.Errorf("%w: %s", ErrUnavailable, err.Error())

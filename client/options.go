@@ -45,7 +45,8 @@ func WithOutage(policy Outage) Option { return func(s *settings) { s.outage = po
 // counts as gone.
 func WithTimeout(timeout time.Duration) Option { return func(s *settings) { s.timeout = timeout } }
 
-// WithLogger logs the loss and return of the daemon.
+// WithLogger logs the loss and return of the daemon. By default the only thing
+// logged, with package log, is that calls find no daemon or no rules.
 func WithLogger(log *zap.Logger) Option {
 	return func(s *settings) {
 		if log != nil {

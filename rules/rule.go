@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"strings"
-
 	"github.com/ration-limiter/ration/internal/ruleset/compiled"
 )
 
@@ -35,9 +33,14 @@ type Match struct {
 // that matches, else the rule's own. It allocates only for the key of an Envoy
 // descriptor that carries its own limit.
 func (r *Rule) Match(key string) Match {
-	if r.body.Head.Envoy != nil && strings.HasPrefix(key, compiled.CarriedMark) {
-		if match, ok := r.matchCarried(key); ok {
-			return match
+	if r.body.Head.Envoy != nil {
+		switch marks := compiled.CarriedMarks(key); {
+		case marks > 1:
+			key = key[len(compiled.CarriedMark):]
+		case marks == 1:
+			if match, ok := r.matchCarried(key); ok {
+				return match
+			}
 		}
 	}
 	if r.body.Overrides.Count() == 0 {

@@ -75,12 +75,17 @@ func (b *batchStream) read() {
 	}
 	if errors.Is(err, io.EOF) {
 		// The client has said everything, and is owed every answer.
+		b.unanswered.Release(daemonapi.MaxBatch)
 		err = b.unanswered.Acquire(b.stream.Context(), maxUnanswered)
 	}
 	b.ended <- err
 }
 
 func (b *batchStream) beginBatch() error {
+	// Room is found first, so that a batch which has been read is served even if its client has gone.
+	if err := b.unanswered.Acquire(b.stream.Context(), daemonapi.MaxBatch); err != nil {
+		return err
+	}
 	request, err := b.stream.Recv()
 	if err != nil {
 		return err
@@ -95,9 +100,7 @@ func (b *batchStream) beginBatch() error {
 		return err
 	}
 	ctx := access.With(b.stream.Context(), caller)
-	if err := b.unanswered.Acquire(ctx, size); err != nil {
-		return err
-	}
+	b.unanswered.Release(daemonapi.MaxBatch - size)
 	// Before the first rules even beginning a call may block.
 	ready := b.service.agent.Core.Rules() != nil
 	for _, call := range request.GetCalls() {

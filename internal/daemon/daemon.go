@@ -71,14 +71,16 @@ func Serve(ctx context.Context, config Config) error {
 		holds:      newHolds(cmp.Or(config.MaxHolds, DefaultMaxHolds)),
 		maxWaiters: int64(cmp.Or(config.MaxWaiters, DefaultMaxWaiters)),
 	}
-	rateLimits, checks, agentClosed := envoy.New(config.Agent, config.Envoy), health.NewServer(), make(chan struct{})
+	rateLimits, checks := envoy.New(config.Agent, config.Envoy), health.NewServer()
+	relaying, stopRelaying := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopRelaying()
 
 	server := grpc.NewServer(grpcOptions(config.Guard)...)
 	daemonv1.RegisterDaemonServiceServer(server, calls)
 	ratelimitv3.RegisterRateLimitServiceServer(server, rateLimits)
 	healthv1.RegisterHealthServer(server, checks)
 	reflection.Register(server)
-	registerRelay(server, calls.agent, config.Guard, config.Log, agentClosed)
+	registerRelay(relaying, server, calls.agent, config.Guard, config.Log)
 	setHealth(checks, healthv1.HealthCheckResponse_NOT_SERVING)
 
 	mux := serve.Mux(config.Guard, newRegistry(config.Agent, calls, rateLimits), func() error { return readiness(ctx, config.Agent) })
@@ -105,7 +107,7 @@ func Serve(ctx context.Context, config Config) error {
 	httpDoor.Wait()
 	calls.holds.close()
 	closeErr := config.Agent.Close()
-	close(agentClosed)
+	stopRelaying()
 	// GracefulStop alone would wait for ever on a stream that stays open.
 	defer time.AfterFunc(stopTimeout, server.Stop).Stop()
 	grpcDoor.Wait()

@@ -153,3 +153,13 @@ func TestOpenAPIDescribesEveryVerbAndField(t *testing.T) {
 	}
 	assert.ElementsMatch(t, paths, spec.Paths.InMatchingOrder())
 }
+
+func TestAKeyIsOnlyText(t *testing.T) {
+	d := start(t, daemon.Config{})
+	assert.Contains(t, d.expect(200, "describe", `{"rule": "huge", "key": "@1/day|alice"}`).text, `"burst":1000000000`)
+	for range 2 {
+		d.expect(200, "check", `{"rule": "huge", "key": "@1/day|alice"}`)
+		proxied := d.send(http.MethodGet, "/v1/forward-auth?rule=huge&key_header=Tenant", "", "X-Forwarded-For", "192.0.2.1", "Tenant", "@1/day|bob")
+		assert.Equal(t, 200, proxied.status)
+	}
+}

@@ -112,7 +112,7 @@ func (s *service) Refund(ctx context.Context, request *daemonv1.AmountRequest) (
 	if err != nil {
 		return nil, err
 	}
-	return done(limiter.Refund(ctx, request.GetKey(), costOrOne(request.Cost)))
+	return done(limiter.Refund(request.GetKey(), costOrOne(request.Cost)))
 }
 
 func (s *service) Charge(ctx context.Context, request *daemonv1.AmountRequest) (*daemonv1.Done, error) {
@@ -120,7 +120,7 @@ func (s *service) Charge(ctx context.Context, request *daemonv1.AmountRequest) (
 	if err != nil {
 		return nil, err
 	}
-	return done(limiter.Charge(ctx, request.GetKey(), costOrOne(request.Cost)))
+	return done(limiter.Charge(request.GetKey(), costOrOne(request.Cost)))
 }
 
 func (s *service) Pause(ctx context.Context, request *daemonv1.PauseRequest) (*daemonv1.Done, error) {
@@ -131,7 +131,7 @@ func (s *service) Pause(ctx context.Context, request *daemonv1.PauseRequest) (*d
 	if request.DurationMs == nil || request.GetDurationMs() < 0 {
 		return nil, invalid(`"duration_ms" is required, and cannot be negative`)
 	}
-	return done(limiter.Pause(ctx, request.GetKey(), daemonapi.Duration(request.GetDurationMs())))
+	return done(limiter.Pause(request.GetKey(), daemonapi.Duration(request.GetDurationMs())))
 }
 
 func (s *service) Describe(ctx context.Context, request *daemonv1.DescribeRequest) (*daemonv1.Limit, error) {
@@ -162,7 +162,7 @@ func mayUse(ctx context.Context, rule string) error {
 	case len(rule) > rules.MaxKeyBytes:
 		return invalid(`"rule" is too long to be a rule's name`)
 	case !access.From(ctx).Sees(rule):
-		return daemonapi.WithStatus(fmt.Errorf("%w: the token does not cover rule %q", daemonapi.ErrForbidden, rule))
+		return daemonapi.WithStatus(fmt.Errorf("%w: the token does not cover rule %q", ration.ErrForbidden, rule))
 	}
 	return nil
 }

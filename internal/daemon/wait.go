@@ -61,7 +61,7 @@ func (s *service) queue(ctx context.Context, timeout time.Duration, verb func(co
 	case s.stopping.Err() != nil:
 		return decision, errStopping
 	case s.agent.Core.Rules() == nil:
-		return decision, ration.ErrNotReady
+		return decision, s.agent.CanDecide()
 	case errors.Is(err, context.DeadlineExceeded):
 		return ration.Decision{}, nil
 	}

@@ -108,6 +108,15 @@ func appendEscaped(key []byte, value string) []byte {
 	return key
 }
 
+// TextKey returns the stored form of a key that did not come from a descriptor.
+// It is the key itself, unless that could be read as carrying a limit.
+func TextKey(rule *rules.Rule, key string) string {
+	if compiled.CarriedMarks(key) == 0 || access.Body(rule).Head.Envoy == nil || len(key) > rules.MaxKeyBytes {
+		return key
+	}
+	return finishKey([]byte(carriedMark + key + string(keySeparator)))
+}
+
 // finishKey drops the last separator, and shortens a key that is too long in a
 // way that keeps it apart from every other.
 func finishKey(key []byte) string {

@@ -53,7 +53,7 @@ func Remote(address string, config Config) (Transport, error) {
 		return Transport{}, err
 	}
 	return Transport{Run: func(ctx context.Context, d *Driver) {
-		uplink.Run(ctx, uplink.Config{Addresses: addresses, DialOptions: options, Hello: d.Hello, Log: config.Log}, d.Session)
+		uplink.Run(ctx, uplink.Config{Addresses: addresses, DialOptions: options, Hello: d.Hello, Log: config.Log, OnError: d.Standing.Failed}, d.Session)
 	}}, nil
 }
 
@@ -63,6 +63,8 @@ type Driver struct {
 	Hello protocol.Hello
 	// Gate is held by callers whose asks have been answered, until they run.
 	Gate *gather.Gate
+	// Standing says whether the server has rejected the agent's credentials.
+	Standing credential.Standing
 
 	log            *zap.Logger
 	epoch          time.Time
@@ -139,6 +141,7 @@ func (d *Driver) endStream(cause error) {
 
 // Session uses one stream until it fails or ctx ends.
 func (d *Driver) Session(ctx context.Context, stream uplink.Stream) error {
+	d.Standing.Accepted()
 	ctx, end := context.WithCancelCause(ctx)
 	d.mu.Lock()
 	d.end = end

@@ -30,7 +30,7 @@ func (l *Limiter) TryAcquire(ctx context.Context, key string, p *ration.Permit) 
 	if l.takeSpare(t, key, p) {
 		return p, nil
 	}
-	if p.Decision, err = l.agent.decide(ctx, &core.Request{Table: t, Key: key, Cost: 1, Verb: core.Acquire}); err != nil {
+	if p.Decision, err = l.agent.decide(ctx, &core.Request{Table: t, Key: l.agent.stored(t, key), Cost: 1, Verb: core.Acquire}); err != nil {
 		return nil, err
 	}
 	l.Acquired(key, p)
@@ -44,6 +44,7 @@ func (l *Limiter) BeginAcquire(key string, d *ration.Decision) (pending *Pending
 		return nil, err
 	}
 	a := l.agent
+	key = a.stored(t, key)
 	now, found := a.Now(), t.Find(key)
 	if remaining, ok := a.Core.Acquire(now, found); ok {
 		d.Allowed, d.Remaining, d.Rule = true, remaining, l.rule

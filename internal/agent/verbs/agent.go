@@ -9,15 +9,20 @@
 package verbs
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/agent/driver"
+	"github.com/ration-limiter/ration/internal/liblog"
 )
 
 // Agent is one process's part in the fleet.
@@ -29,11 +34,16 @@ type Agent struct {
 	patience atomic.Int64
 	notReady atomic.Int64
 	pendings sync.Pool
+	// keysAreStored is set for Envoy's door alone.
+	keysAreStored bool
+
+	log        *zap.Logger
+	logNoRules func(cause error)
 }
 
 // New returns the verbs of a running core.
-func New(d *driver.Driver) *Agent {
-	a := &Agent{Driver: d}
+func New(d *driver.Driver, log *zap.Logger) *Agent {
+	a := &Agent{Driver: d, log: log, logNoRules: liblog.NoRules(log)}
 	a.limiters.Store(&map[string]*Limiter{})
 	return a
 }
@@ -62,10 +72,26 @@ func (a *Agent) listLimiters() {
 // NotReady counts the calls that gave up waiting for the first rules.
 func (a *Agent) NotReady() int64 { return a.notReady.Load() }
 
+// CanDecide returns nil if calls can be decided. Outage policies do not stand in
+// for a server that has rejected the agent, or a wrong token would lift the limits.
+func (a *Agent) CanDecide() error {
+	if a.Core.Rules() == nil {
+		return cmp.Or(a.Standing.Rejection(), ration.ErrNotReady)
+	}
+	return a.rejection()
+}
+
+func (a *Agent) rejection() error {
+	if a.Core.Lost() {
+		return a.Standing.Rejection()
+	}
+	return nil
+}
+
 // table finds a rule without waiting.
 func (a *Agent) table(rule string) (*core.Table, error) {
-	if a.Core.Rules() == nil {
-		return nil, ration.ErrNotReady
+	if err := a.CanDecide(); err != nil {
+		return nil, err
 	}
 	if t := a.Core.Table(rule); t != nil {
 		return t, nil
@@ -76,12 +102,29 @@ func (a *Agent) table(rule string) (*core.Table, error) {
 // AwaitRules returns nil once there are rules, unless the context has ended. Its
 // callers share one wait of AskTimeout, after which none waits.
 func (a *Agent) AwaitRules(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
+	if err := ctx.Err(); err != nil || a.Core.Rules() != nil {
 		return err
 	}
+	err := a.awaitRulesBriefly(ctx)
+	if errors.Is(err, ration.ErrNotReady) {
+		a.notReady.Add(1)
+	}
+	return err
+}
+
+// awaitRulesPatiently has no limit but the context's.
+func (a *Agent) awaitRulesPatiently(ctx context.Context) error {
 	if a.Core.Rules() != nil {
 		return nil
 	}
+	err := a.awaitRulesBriefly(ctx)
+	if errors.Is(err, ration.ErrNotReady) {
+		return a.awaitRulesUntil(ctx, nil)
+	}
+	return err
+}
+
+func (a *Agent) awaitRulesBriefly(ctx context.Context) error {
 	now := a.Now()
 	a.patience.CompareAndSwap(0, int64(now+core.AskTimeout))
 	timer := time.NewTimer(time.Duration(a.patience.Load()) - now)
@@ -89,11 +132,8 @@ func (a *Agent) AwaitRules(ctx context.Context) error {
 	return a.awaitRulesUntil(ctx, timer.C)
 }
 
-// awaitRulesUntil has no limit but the context's if timeout is nil.
 func (a *Agent) awaitRulesUntil(ctx context.Context, timeout <-chan time.Time) error {
-	if a.Core.Rules() != nil {
-		return nil
-	}
+	accepted := a.Standing.UntilRejected()
 	select {
 	case <-a.Ready():
 		return nil
@@ -101,8 +141,13 @@ func (a *Agent) awaitRulesUntil(ctx context.Context, timeout <-chan time.Time) e
 		return ration.ErrClosed
 	case <-ctx.Done():
 		return ctx.Err()
+	case <-accepted.Done():
+		return context.Cause(accepted)
 	case <-timeout:
-		a.notReady.Add(1)
-		return ration.ErrNotReady
 	}
+	err := a.CanDecide()
+	if errors.Is(err, ration.ErrNotReady) {
+		a.logNoRules(err)
+	}
+	return err
 }

@@ -32,7 +32,7 @@ func (a *Agent) BeginAllowAll(checks []ration.Check, d *ration.Decision) (pendin
 	draws := room[:0]
 	for i := range checks {
 		if t := a.Core.Table(checks[i].Rule); t != nil {
-			draws = append(draws, core.Draw{Found: t.Find(checks[i].Key), Cost: checks[i].Cost})
+			draws = append(draws, core.Draw{Found: t.Find(a.stored(t, checks[i].Key)), Cost: checks[i].Cost})
 		}
 	}
 	if len(draws) == len(checks) {
@@ -55,7 +55,7 @@ func (a *Agent) beginAll(checks []ration.Check) (ration.Decision, *Pending, erro
 		if err != nil {
 			return ration.Decision{}, nil, err
 		}
-		request := core.Request{Table: t, Key: check.Key, Cost: check.Cost}
+		request := core.Request{Table: t, Key: a.stored(t, check.Key), Cost: check.Cost}
 		if !t.Rule().Shadow {
 			enforced = append(enforced, request)
 			continue

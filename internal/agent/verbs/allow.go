@@ -16,6 +16,7 @@ func (l *Limiter) Allow(ctx context.Context, key string, n int64, d *ration.Deci
 			return err
 		}
 	}
+	key = l.agent.stored(t, key)
 	found := t.Find(key)
 	d.Allowed, d.Rule = true, l.rule
 	if found.TakeOwn(n, &d.Remaining) {
@@ -34,6 +35,7 @@ func (l *Limiter) BeginAllow(key string, n int64, d *ration.Decision) (*Pending,
 	if err != nil {
 		return nil, err
 	}
+	key = l.agent.stored(t, key)
 	found := t.Find(key)
 	d.Allowed, d.Rule = true, l.rule
 	if found.TakeOwn(n, &d.Remaining) {
@@ -52,14 +54,16 @@ func (l *Limiter) beginSpend(found core.Found, key string, n int64, d *ration.De
 		}
 	}
 	a := l.agent
+	t := l.known.Load()
+	if !l.usable(t) {
+		if t, err = l.table(); err != nil {
+			*d = ration.Decision{}
+			return nil, err
+		}
+	}
 	now := a.Now()
 	if a.Core.Quick(now, found, n, d) {
 		return nil, nil
-	}
-	t, err := l.table()
-	if err != nil {
-		*d = ration.Decision{}
-		return nil, err
 	}
 	*d, pending, err = a.begin(now, &core.Request{Table: t, Key: key, Cost: n, Found: found})
 	return pending, err
@@ -71,6 +75,7 @@ func (l *Limiter) Peek(ctx context.Context, key string) (ration.Decision, error)
 	if err != nil {
 		return ration.Decision{}, err
 	}
+	key = l.agent.stored(t, key)
 	found := t.Find(key)
 	if remaining, ok := found.Take(0); ok {
 		return ration.Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil

@@ -30,16 +30,16 @@ func (l *Limiter) Limit(key string) (rules.Limit, error) {
 	if err != nil {
 		return rules.Limit{}, err
 	}
-	return *t.Rule().Match(key).Limit, nil
+	return *t.Rule().Match(l.agent.stored(t, key)).Limit, nil
 }
 
 // table finds the rule without waiting.
 func (l *Limiter) table() (*core.Table, error) {
-	if t := l.known.Load(); t != nil && !t.Deleted() {
+	if t := l.known.Load(); t != nil && l.usable(t) {
 		return t, nil
 	}
 	t, err := l.agent.table(l.rule)
-	if err == nil {
+	if err == nil && t != l.known.Load() {
 		l.known.Store(t)
 	}
 	return t, err
@@ -47,7 +47,7 @@ func (l *Limiter) table() (*core.Table, error) {
 
 // awaitTable is table after the wait for the first rules.
 func (l *Limiter) awaitTable(ctx context.Context) (*core.Table, error) {
-	if t := l.atHand(ctx); t != nil && !t.Deleted() {
+	if t := l.atHand(ctx); t != nil && l.usable(t) {
 		return t, nil
 	}
 	if err := l.agent.AwaitRules(ctx); err != nil {
@@ -55,6 +55,9 @@ func (l *Limiter) awaitTable(ctx context.Context) (*core.Table, error) {
 	}
 	return l.table()
 }
+
+// usable reports whether a known table may be used with no further check.
+func (l *Limiter) usable(t *core.Table) bool { return !t.Deleted() && !l.agent.Core.Lost() }
 
 // atHand returns the known table if the call may go ahead, or nil.
 func (l *Limiter) atHand(ctx context.Context) *core.Table {

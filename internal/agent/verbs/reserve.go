@@ -31,13 +31,13 @@ func (l *Limiter) Reserved(key string, estimate int64, began time.Duration, r *r
 func (l *Limiter) Settle(reserved claim.Reservation, actual int64) error {
 	switch {
 	case actual < reserved.Estimate:
-		t, err := l.awaitTable(context.Background())
+		t, err := l.tableToAdjust()
 		if err != nil {
 			return err
 		}
-		return l.agent.Core.Refund(l.agent.Now(), t, reserved.Key, reserved.Estimate-actual, reserved.Began)
+		return l.agent.Core.Refund(l.agent.Now(), t, l.agent.stored(t, reserved.Key), reserved.Estimate-actual, reserved.Began)
 	case actual > reserved.Estimate:
-		return l.Charge(context.Background(), reserved.Key, actual-reserved.Estimate)
+		return l.Charge(reserved.Key, actual-reserved.Estimate)
 	}
 	return nil
 }

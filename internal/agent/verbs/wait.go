@@ -12,7 +12,7 @@ import (
 // Wait waits until it has spent n tokens, or sheds the call.
 func (l *Limiter) Wait(ctx context.Context, key string, n int64) error {
 	if t := l.atHand(ctx); t != nil {
-		if _, ok := t.Find(key).Take(n); ok {
+		if _, ok := t.Find(l.agent.stored(t, key)).Take(n); ok {
 			return nil
 		}
 	}
@@ -23,14 +23,14 @@ func (l *Limiter) Wait(ctx context.Context, key string, n int64) error {
 // queue waits for the first rules, and then for the call's turn.
 func (l *Limiter) queue(ctx context.Context, key string, n int64, verb core.Verb) (ration.Decision, error) {
 	a := l.agent
-	if err := a.awaitRulesUntil(ctx, nil); err != nil {
+	if err := a.awaitRulesPatiently(ctx); err != nil {
 		return ration.Decision{}, err
 	}
 	t, err := l.awaitTable(ctx)
 	if err != nil {
 		return ration.Decision{}, err
 	}
-	request := core.Request{Table: t, Key: key, Cost: n, Verb: verb}
+	request := core.Request{Table: t, Key: a.stored(t, key), Cost: n, Verb: verb}
 	if t.Rule().Shadow || n == 0 {
 		return a.decide(ctx, &request)
 	}

@@ -19,7 +19,6 @@ import (
 var (
 	ErrExpired    = errors.New("no such reservation or permit")
 	ErrOverloaded = errors.New("overloaded")
-	ErrForbidden  = errors.New("forbidden")
 )
 
 // kind is one class of error, as each protocol names it.
@@ -42,7 +41,7 @@ var kinds = []kind{
 	{context.DeadlineExceeded, daemonv1.Reason_REASON_NOT_READY, codes.DeadlineExceeded, http.StatusServiceUnavailable},
 	{ErrExpired, daemonv1.Reason_REASON_EXPIRED, codes.NotFound, http.StatusGone},
 	{ErrOverloaded, daemonv1.Reason_REASON_OVERLOADED, codes.Unavailable, http.StatusServiceUnavailable},
-	{ErrForbidden, daemonv1.Reason_REASON_FORBIDDEN, codes.PermissionDenied, http.StatusForbidden},
+	{ration.ErrForbidden, daemonv1.Reason_REASON_FORBIDDEN, codes.PermissionDenied, http.StatusForbidden},
 }
 
 func kindOf(err error) kind {
@@ -106,7 +105,7 @@ func FromStatus(err error) error {
 		}
 	}
 	if code := answer.Code(); code == codes.Unauthenticated || code == codes.PermissionDenied {
-		return remoteError{message: ErrForbidden.Error() + ": " + answer.Message(), cause: ErrForbidden}
+		return remoteError{message: ration.ErrForbidden.Error() + ": " + answer.Message(), cause: ration.ErrForbidden}
 	}
 	return nil
 }

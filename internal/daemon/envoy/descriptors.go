@@ -14,7 +14,6 @@ import (
 
 	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/access"
-	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	"github.com/ration-limiter/ration/internal/edge"
 	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/rules"
@@ -94,7 +93,7 @@ func match(ctx context.Context, set *rules.Set, request *ratelimitv3.RateLimitRe
 			continue
 		}
 		if !caller.Sees(found.Rule.Name) {
-			return nil, nil, fmt.Errorf("%w: the token does not cover the rule of descriptor %d", daemonapi.ErrForbidden, i)
+			return nil, nil, fmt.Errorf("%w: the token does not cover the rule of descriptor %d", ration.ErrForbidden, i)
 		}
 		limit := found.Rule.Match(found.Key).Limit
 		if limit.Kind == rules.Unlimited {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration/internal/agent/verbs"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -31,25 +32,26 @@ type Options struct {
 // Service implements envoy.service.ratelimit.v3.RateLimitService.
 type Service struct {
 	ratelimitv3.UnimplementedRateLimitServiceServer
-	agent   *agent.Agent
+	agent   *verbs.Agent
 	options Options
 	late    atomic.Uint64
 }
 
 // New returns a service that decides with a.
-func New(a *agent.Agent, options Options) *Service { return &Service{agent: a, options: options} }
+func New(a *agent.Agent, options Options) *Service {
+	return &Service{agent: verbs.Behind(a).WithStoredKeys(), options: options}
+}
 
 // Late counts the requests whose deadline came before the leader's answer.
 func (s *Service) Late() uint64 { return s.late.Load() }
 
 // ShouldRateLimit charges all of a request's descriptors, or none.
 func (s *Service) ShouldRateLimit(ctx context.Context, request *ratelimitv3.RateLimitRequest) (*ratelimitv3.RateLimitResponse, error) {
-	set := s.agent.Rules()
-	if set == nil {
+	if err := s.agent.CanDecide(); err != nil {
 		// Envoy's failure_mode_deny decides.
-		return nil, daemonapi.WithStatus(ration.ErrNotReady)
+		return nil, daemonapi.WithStatus(err)
 	}
-	hits, response, err := match(ctx, set, request)
+	hits, response, err := match(ctx, s.agent.Core.Rules(), request)
 	if err == nil && len(hits) > 0 {
 		err = s.decideInTime(ctx, hits)
 	}
@@ -65,8 +67,6 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *ratelimitv3.Rate
 }
 
 func (s *Service) decideInTime(ctx context.Context, hits []hit) error {
-	// Refunds and late charges report what has happened, in time or not.
-	unhurried := context.WithoutCancel(ctx)
 	if deadline, bounded := ctx.Deadline(); bounded {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/4, maxAnswerTime)))
@@ -74,7 +74,7 @@ func (s *Service) decideInTime(ctx context.Context, hits []hit) error {
 	}
 	for _, h := range hits {
 		if h.refund > 0 {
-			if err := s.agent.Limiter(h.Rule).Refund(unhurried, h.Key, h.refund); err != nil {
+			if err := s.agent.Limiter(h.Rule).Refund(h.Key, h.refund); err != nil {
 				return err
 			}
 		}
@@ -87,7 +87,7 @@ func (s *Service) decideInTime(ctx context.Context, hits []hit) error {
 	} else if err != nil {
 		return err
 	}
-	return s.chargeUnspent(unhurried, hits, late)
+	return s.chargeUnspent(hits, late)
 }
 
 func (s *Service) decide(ctx context.Context, hits []hit) error {
@@ -111,7 +111,8 @@ func (s *Service) decide(ctx context.Context, hits []hit) error {
 	if len(checks) > ration.MaxChecks {
 		return fmt.Errorf("%w: %d descriptors match a limit, and at most %d may", ration.ErrInvalid, len(checks), ration.MaxChecks)
 	}
-	decision, err := s.agent.AllowAll(ctx, checks...)
+	var decision ration.Decision
+	err := s.agent.AllowAll(ctx, checks, &decision)
 	if err == nil {
 		s.explain(ctx, hits, decision, len(checks) == 1)
 	}
@@ -166,12 +167,12 @@ func decideAsOutage(hits []hit) {
 }
 
 // chargeUnspent makes debt of costs that were incurred without being spent.
-func (s *Service) chargeUnspent(ctx context.Context, hits []hit, late bool) error {
+func (s *Service) chargeUnspent(hits []hit, late bool) error {
 	refused := slices.ContainsFunc(hits, hit.refused)
 	for _, h := range hits {
 		admittedBlind := late && !refused && h.rule.OnOutage == rules.Local
 		if h.Cost > 0 && (admittedBlind || refused && h.ownCost && s.options.ChargeRefused) {
-			if err := s.agent.Limiter(h.Rule).Charge(ctx, h.Key, h.Cost); err != nil {
+			if err := s.agent.Limiter(h.Rule).Charge(h.Key, h.Cost); err != nil {
 				return err
 			}
 		}

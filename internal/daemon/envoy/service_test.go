@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/ration-limiter/ration/internal/agent/verbs"
 	"github.com/ration-limiter/ration/internal/daemon"
 	"github.com/ration-limiter/ration/internal/daemon/envoy"
 	"github.com/ration-limiter/ration/internal/testkit/agenttest"
@@ -160,4 +161,21 @@ func TestErrorsAreLeftToEnvoysFailureMode(t *testing.T) {
 	assert.Equal(t, codes.Unavailable, status.Code(err))
 	_, err = start(t, daemon.Config{}).send(0)
 	assert.Equal(t, codes.InvalidArgument, status.Code(err))
+}
+
+func TestOnlyADescriptorCarriesALimit(t *testing.T) {
+	host := agenttest.Local(t, testRules)
+	p := start(t, daemon.Config{Agent: host})
+	carrying := entry("group", "alice")
+	carrying.Limit = &commonv3.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 5000, Unit: typev3.RateLimitUnit_DAY}
+	assert.EqualValues(t, 4999, p.expect(ok, carrying)[0].GetLimitRemaining())
+
+	const key = "@5000/day|alice"
+	text, err := host.Limiter("group").Allow(t.Context(), key)
+	require.NoError(t, err)
+	assert.EqualValues(t, 9, text.Remaining)
+
+	stored, err := verbs.Behind(host).WithStoredKeys().Limiter("group").Peek(t.Context(), key)
+	require.NoError(t, err)
+	assert.EqualValues(t, 4999, stored.Remaining, "usage in etcd is kept under this spelling")
 }

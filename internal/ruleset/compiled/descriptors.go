@@ -17,6 +17,21 @@ const (
 	CarriedMark = "@"
 )
 
+// CarriedMarks counts the marks at the start of a key, if what follows them looks
+// like a rate. One mark is a descriptor's own limit. Text that looks like that is
+// stored with one mark more than it has.
+func CarriedMarks(key string) int {
+	rest := strings.TrimLeft(key, CarriedMark)
+	if len(rest) == len(key) {
+		return 0
+	}
+	afterCount := strings.TrimLeft(rest, "0123456789")
+	if len(afterCount) == len(rest) || !strings.HasPrefix(afterCount, "/") {
+		return 0
+	}
+	return len(key) - len(rest)
+}
+
 // Entry is one key and value of an Envoy descriptor.
 type Entry struct{ Key, Value string }
 
