@@ -19,12 +19,10 @@ import (
 type judge struct {
 	trial      *trial
 	admissions map[string][]admission
-	refunds    map[string]int64
 	// overdrawn counts the tokens admitted outside the promise.
 	overdrawn map[string]int64
 	agents    map[*agent]*observed
 	forgotten []forgotten
-	permits   []permit
 	freezes   int
 	failures  []error
 }
@@ -41,8 +39,8 @@ type admission struct {
 
 // observed is what an agent has been told.
 type observed struct {
-	term       int64
-	leaseUntil time.Duration
+	term    int64
+	permits heldPermits
 	// peers is the fewest among which it has been told to split a limit.
 	peers   int64
 	largest map[string]allocator.Share
@@ -61,14 +59,9 @@ type forgotten struct {
 	from, to time.Duration
 }
 
-type permit struct {
-	holder *agent
-	until  time.Duration // the holder's lease
-}
-
 func newJudge(t *trial) *judge {
 	return &judge{
-		trial: t, admissions: map[string][]admission{}, refunds: map[string]int64{},
+		trial: t, admissions: map[string][]admission{},
 		overdrawn: map[string]int64{}, agents: map[*agent]*observed{},
 	}
 }
@@ -103,7 +96,7 @@ func (j *judge) watch(a *agent) {
 			}
 		}
 		if update.Lease > 0 {
-			o.leaseUntil = max(o.leaseUntil, a.when(update.Echo+update.Lease))
+			o.permits.renew(j.trial.now, a.when(update.Echo+update.Lease))
 		}
 		if len(update.Seats) > 0 {
 			o.peers = min(o.peers, int64(update.Seats[0].Count))
@@ -131,53 +124,47 @@ func (j *judge) finish(c *trialCall, r result) {
 	if !r.Allowed {
 		return
 	}
+	if c.subject.kind() == rules.Concurrency {
+		j.acquire(c)
+		return
+	}
 	record := admission{Admission: envelope.Admission{Call: c.began, Return: j.trial.now}, host: a.id, outage: r.Outage}
 	if a.lastDaemon != nil {
 		record.host = a.lastDaemon.id
 	}
 	o := j.agents[a]
+	c.admission = len(j.admissions[c.subject.name])
 	for _, part := range c.parts {
 		record.Cost, record.guesser = part.Cost, a
 		if r.Outage && o.guessed[part.Key.Rule] >= part.Cost {
 			o.guessed[part.Key.Rule] -= part.Cost
 			record.guesser, record.term = a.lastDaemon, o.term
 		}
-		j.admit(a, j.trial.full.Get(part.Key.Rule), record)
+		j.admit(j.trial.full.Get(part.Key.Rule), record)
 	}
 }
 
-func (j *judge) admit(a *agent, rule *rules.Rule, record admission) {
-	if record.outage && rule.OnOutage == rules.Allow || rule.Mode == rules.Optimistic {
+// unlimited reports whether a decision is one that the promise puts no bound on.
+func unlimited(rule *rules.Rule, outage bool) bool {
+	return outage && rule.OnOutage == rules.Allow || rule.Mode == rules.Optimistic
+}
+
+func (j *judge) admit(rule *rules.Rule, record admission) {
+	if unlimited(rule, record.outage) {
 		j.overdrawn[rule.Name] += record.Cost
 		return
 	}
-	if rule.Limit.Kind != rules.Concurrency {
-		// One part of a call may have been guessed while this one was paid for.
-		record.outage = record.outage && rule.OnOutage == rules.Local
-		j.admissions[rule.Name] = append(j.admissions[rule.Name], record)
-		return
-	}
-	j.permits = append(j.permits, permit{a, j.agents[a].leaseUntil})
-	var inUse int64
-	for _, p := range j.permits {
-		if !p.holder.dead && j.trial.now < p.until {
-			inUse++
-		}
-	}
-	if inUse > rule.Limit.Burst {
-		j.fail("rule %s has %d permits in use, of %d", rule.Name, inUse, rule.Limit.Burst)
-	}
+	// One part of a call may have been guessed while this one was paid for.
+	record.outage = record.outage && rule.OnOutage == rules.Local
+	j.admissions[rule.Name] = append(j.admissions[rule.Name], record)
 }
 
-func (j *judge) release(a *agent) {
-	if i := slices.IndexFunc(j.permits, func(p permit) bool { return p.holder == a }); i >= 0 {
-		j.permits = slices.Delete(j.permits, i, i+1)
+// settle counts a reservation, when it was made, at no more than its actual cost.
+func (j *judge) settle(c *trialCall, outage bool, actual int64) {
+	if !unlimited(c.subject.rule, outage) {
+		reserved := &j.admissions[c.subject.name][c.admission]
+		reserved.Cost = min(reserved.Cost, actual)
 	}
-}
-
-// closed notes that an agent has given up its permits.
-func (j *judge) closed(a *agent) {
-	j.permits = slices.DeleteFunc(j.permits, func(p permit) bool { return p.holder == a })
 }
 
 // forget excuses what missing agents spent of slow keys since the last
@@ -204,21 +191,21 @@ func (j *judge) verdict() error {
 func (j *judge) checkEnvelope(rule *rules.Rule) {
 	limit := rule.Limit
 	exact, slow := make([]envelope.Admission, 0, len(j.admissions[rule.Name])), protocol.Slow(&limit)
-	var total int64
 	for _, a := range j.admissions[rule.Name] {
 		excused := func(f forgotten) bool { return f.host == a.host && a.Return >= f.from && a.Call <= f.to }
 		forgotten := slow && slices.ContainsFunc(j.forgotten, excused)
 		if !a.outage && !forgotten {
-			exact, total = append(exact, a.Admission), total+a.Cost
+			exact = append(exact, a.Admission)
 		}
-	}
-	if limit.Kind == rules.Quota && total-j.refunds[rule.Name] > limit.Burst {
-		j.fail("rule %s admitted %d of its quota of %d", rule.Name, total-j.refunds[rule.Name], limit.Burst)
 	}
 	if limit.Kind == rules.Bucket {
 		limit.Burst += int64(j.freezes) * (limit.Burst / 100) // A thawed process may spend its batch.
 	}
-	if span := envelope.Worst(exact, limit, maxDrift); span.Over() {
+	span := envelope.Worst(exact, limit, maxDrift)
+	if limit.Kind == rules.Quota {
+		span = envelope.Quota(exact, limit, j.trial.start)
+	}
+	if span.Over() {
 		j.fail("rule %s: %v", rule.Name, span)
 	}
 }

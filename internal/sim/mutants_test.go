@@ -24,6 +24,15 @@ func TestTrialsCatchMutants(t *testing.T) {
 		"no wait for missing leases": {
 			"../ledger/recovery.go", "r.deadline = r.renewFrom + tokens.AtMost(protocol.Lease)", "r.deadline = r.holdUntil",
 		},
+		"a refund ignores its time": {
+			"../agent/core/adjust.go", "e.refund(now, amount, spentAt)", "e.refund(now, amount, now)",
+		},
+		"no former bucket": {
+			"../tokens/pool.go", "		p.former = other\n", "",
+		},
+		"permits in use are booked only within the limit": {
+			"../share/permits.go", "max(usage.Held.Cap, usage.InUse)", "max(usage.Held.Cap, min(usage.InUse, b.limit.Cap))",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -41,7 +50,7 @@ func TestTrialsCatchMutants(t *testing.T) {
 
 			output, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "../../tools/sim", "soak", "--seeds", "2000").CombinedOutput()
 			require.Error(t, err, "%s", output)
-			require.Regexp(t, "over the limit|permits in use|of its quota", string(output))
+			require.Regexp(t, "over the limit|permits in use", string(output))
 			t.Logf("%s", output)
 		})
 	}

@@ -8,8 +8,16 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// maxHold is the longest that a trial's caller keeps a permit.
-const maxHold = 250 * time.Millisecond
+const (
+	// A caller usually ends its work within maxHold. Some outlast a lease, and with
+	// it a daemon, a leader or a strict rule's period.
+	maxHold     = 250 * time.Millisecond
+	maxLongHold = 2 * protocol.Lease
+	// One permit in longPermits is held for long, which takes up about a third of them.
+	longPermits = 64
+	// An estimate is at most the burst over estimateDivisor, so a lowered burst has room for it.
+	estimateDivisor = 16
+)
 
 // moveLoad changes how much is offered, and where.
 func (t *trial) moveLoad() {
@@ -74,8 +82,12 @@ type trialCall struct {
 	began   time.Duration
 	parts   []protocol.Part
 	room    [2]protocol.Part
-	// refunds is set if the caller will give a token back.
-	refunds bool
+	// reserves is set if the cost is an estimate. The call then has one part.
+	reserves bool
+	// admission is the first part's place in the judge's list for its rule.
+	admission int
+	// lease numbers the holder's unbroken lease in which a permit was acquired.
+	lease int
 }
 
 // finish takes the call's result.
@@ -85,16 +97,37 @@ func (c *trialCall) finish(r result) {
 	switch {
 	case !r.Allowed:
 	case s.kind() == rules.Concurrency:
-		a.after(t.between(0, maxHold), func() {
-			t.judge.release(a)
+		a.after(t.holdSpan(longPermits), func() {
+			t.judge.release(c)
 			a.release(c.parts[0].Key, 0)
 		})
-	case c.refunds && !r.Outage:
-		a.after(t.between(0, maxHold), func() {
-			if a.core.Refund(a.clock(), a.core.Table(s.name), trialKey, 1, a.clockAt(c.began)) == nil {
-				t.judge.refunds[s.name]++
-			}
-		})
+	case c.reserves:
+		a.after(t.holdSpan(2), func() { c.settle(r.Outage) })
+	}
+}
+
+// holdSpan returns how long a caller's work takes. It is long once in so many times.
+func (t *trial) holdSpan(times int) time.Duration {
+	if t.rand.IntN(times) == 0 {
+		return t.between(0, maxLongHold)
+	}
+	return t.between(0, maxHold)
+}
+
+// settle ends a reservation as the library does. A closing agent refuses, and the estimate stands.
+func (c *trialCall) settle(outage bool) {
+	t, a := c.trial, c.agent
+	table, estimate := a.core.Table(c.subject.name), c.parts[0].Cost
+	actual := t.rand.Int64N(estimate + estimate/2 + 2)
+	var err error
+	switch {
+	case actual < estimate:
+		err = a.core.Refund(a.clock(), table, trialKey, estimate-actual, a.clockAt(c.began))
+	case actual > estimate:
+		err = a.core.Charge(a.clock(), table, trialKey, actual-estimate)
+	}
+	if err == nil {
+		t.judge.settle(c, outage, actual)
 	}
 }
 
@@ -106,8 +139,11 @@ func (t *trial) call(a *agent, s *subject) {
 		verb = core.Acquire
 	} else if other := t.subjects[t.rand.IntN(len(t.subjects))]; choice < 20 && other.kind() != rules.Concurrency {
 		parts = append(parts, t.part(other))
+	} else if choice < 80 && t.rand.IntN(100) < t.reserving {
+		c.reserves = true
+		parts[0].Cost += t.rand.Int64N(s.rule.Limit.Burst/estimateDivisor+1) >> t.rand.IntN(4)
 	}
-	c.parts, c.refunds = parts, s.kind() == rules.Quota && choice%8 == 0
+	c.parts = parts
 	done := c.finish
 	a.openCalls++
 	switch {

@@ -61,7 +61,9 @@ type trial struct {
 	// busy is the site that gets most of the calls.
 	busy int
 	// load is the multiple of each limit that is offered.
-	load       float64
+	load float64
+	// reserving is the percentage of plain calls that are reservations.
+	reserving  int
 	quietUntil time.Duration
 	faulting   bool
 	judge      *judge
@@ -80,6 +82,10 @@ func Trial(seed uint64, log io.Writer) error {
 	t := &trial{world: newWorld(seed, nil), log: log, faulting: true}
 	t.drift, t.audited = maxDrift, true
 	t.roundTrip = t.between(200*time.Microsecond, 5*time.Millisecond)
+	t.reserving = []int{0, 3, 10, 30}[t.rand.IntN(4)]
+	if t.rand.IntN(2) == 0 {
+		t.beginBeforeMidnight()
+	}
 	all := subjects()
 	for _, i := range t.rand.Perm(len(all))[:rulesPerTrial] {
 		t.subjects = append(t.subjects, &all[i])
@@ -128,6 +134,13 @@ func Trial(seed uint64, log io.Writer) error {
 	return nil
 }
 
+// beginBeforeMidnight has a daily quota's calendar turn among the faults.
+func (t *trial) beginBeforeMidnight() {
+	turn := t.between(warmUp/2, faultSpan)
+	t.start = t.start.Truncate(24 * time.Hour).Add(-turn)
+	t.say("the day will turn at %v", turn)
+}
+
 func (t *trial) say(format string, values ...any) {
 	if t.log != nil {
 		_, _ = fmt.Fprintf(t.log, "%9.4fs  %s\n", t.now.Seconds(), fmt.Sprintf(format, values...))
@@ -163,11 +176,13 @@ func (t *trial) startHost(s *site) {
 		s.agent.serveProcesses()
 	}
 	t.judge.watch(s.agent)
+	s.agent.auditAlways()
 }
 
 func (t *trial) startProcess(s *site, i int) {
 	s.processes[i] = t.startAgent(func() *agent { return s.agent })
 	t.judge.watch(s.processes[i])
+	s.processes[i].auditAlways()
 }
 
 func (t *trial) newTerm(overlap time.Duration) {
