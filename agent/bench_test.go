@@ -40,6 +40,7 @@ func BenchmarkVerbs(b *testing.B) {
 		call func(*fixture) error
 	}{
 		{"Allow", func(f *fixture) error { _, err := f.fast.Allow(ctx, "key"); return err }},
+		{"AllowWithoutKeptLimiter", func(f *fixture) error { _, err := f.a.Limiter("fast").Allow(ctx, "key"); return err }},
 		{"AllowRefused", func(f *fixture) error { _, err := f.tight.Allow(ctx, "key"); return err }},
 		{"Wait", func(f *fixture) error { return f.fast.Wait(ctx, "key") }},
 		{"Peek", func(f *fixture) error { _, err := f.fast.Peek(ctx, "key"); return err }},
