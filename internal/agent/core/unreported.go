@@ -86,6 +86,8 @@ func (e *entry) note(now time.Duration) {
 	}
 	switch {
 	case e.is(1<<urgent | 1<<routine | 1<<active):
+	case e.is(untracked):
+		e.enlist(urgent) // That is the list which maxUntracked bounds.
 	case e.minorUsage():
 		e.enlist(minor)
 	default:
