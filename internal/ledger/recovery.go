@@ -30,7 +30,8 @@ const (
 // set once; the rest is guarded by Ledger.mu.
 type recovery struct {
 	phase atomic.Int32
-	// began is the start of a term that follows no other.
+	// began is the earliest that anything can have been spent. Only a ledger in its
+	// agent's process knows that: an empty roster may have lost agents that return.
 	began time.Duration
 	// holdUntil is how long asks are held, in the hope that everybody reports.
 	holdUntil time.Duration
@@ -47,11 +48,13 @@ type recovery struct {
 }
 
 func (r *recovery) begin(now time.Duration, config Config) {
-	r.expected, r.began = len(config.Roster), now
+	r.expected, r.began = len(config.Roster), tokens.LongAgo
+	if config.InProcess {
+		r.began = now
+	}
 	if r.expected == 0 {
 		return
 	}
-	r.began = tokens.LongAgo
 	r.holdUntil = now + maxHold
 	r.renewFrom = now + tokens.AtMost(config.Overlap)
 	r.deadline = r.renewFrom + tokens.AtMost(protocol.Lease)
