@@ -103,9 +103,9 @@ func (c *count) topUp(now time.Duration) {
 	switch {
 	case book == nil:
 	case c.evidence.collecting() || book.Limit().Rate == 0:
-		book.Restart(now, c.pool.Level()) // The reserve knows nothing that the pool does not.
+		book.Restart(now, &c.pool) // The reserve knows nothing that the pool does not.
 	default:
-		book.TopUp(now, c.pool.Level())
+		book.TopUp(now, &c.pool)
 	}
 	if book != nil && book.Covered() && !c.evidence.collecting() {
 		c.shared.outdated = false
@@ -120,7 +120,7 @@ func (c *count) restartBook(now time.Duration) {
 	c.shared.book.SetLimit(c.whole(), 0)
 	c.pool.ExpectLateCharges()
 	if book := c.tokenBook(); book != nil {
-		book.Restart(now, c.pool.Level())
+		book.Restart(now, &c.pool)
 	}
 }
 

@@ -30,12 +30,26 @@ type tokenHolder struct {
 
 // Exposure returns the most that holders can have spent without reporting it,
 // plus what they still hold.
-func (b *Tokens) Exposure(now time.Duration) int64 {
-	var milli int64
+func (b *Tokens) Exposure(now time.Duration) int64 { return wholeTokens(b.exposure(now)) }
+
+func (b *Tokens) exposure(now time.Duration) (milli int64) {
 	for _, h := range b.list {
 		milli = tokens.Add(milli, h.exposure(now))
 	}
-	return wholeTokens(milli)
+	return milli
+}
+
+// leftOf returns a pool less the exposure, as a reserve. It keeps the parts of a
+// token, which are much of what a small limit has.
+func (b *Tokens) leftOf(now time.Duration, pool *tokens.Pool) tokens.Bucket {
+	const whole = 1 << 32
+	milli := b.exposure(now)
+	level := pool.Level() - wholeTokens(milli)
+	roundedUp := (milliPerToken - milli%milliPerToken) % milliPerToken
+	progress := int64(pool.Progress()) + roundedUp*whole/milliPerToken
+	left := tokens.NewBucket(b.reserve.At(), level+progress/whole)
+	left.SetProgress(uint32(progress%whole), tokens.ShareRefill(0))
+	return left
 }
 
 func wholeTokens(milli int64) int64 { return tokens.Add(milli, milliPerToken-1) / milliPerToken }

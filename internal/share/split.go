@@ -50,7 +50,9 @@ func (b *Tokens) Split(now time.Duration, pressure Pressure) {
 	m.room.Rate -= m.unshared
 	m.targets = targets
 	m.shrink()
-	m.grow()
+	if !b.Recalling() { // What is recalled must not go straight back.
+		m.grow()
+	}
 }
 
 // lendable returns how much cap may be out in shares. A quarter stays with the

@@ -87,18 +87,20 @@ func (b *Tokens) Describe(now time.Duration, usage *protocol.Usage) {
 	usage.Level = max(b.reserve.Ceiling(), 0) + b.pinned + min(b.Exposure(now), tokens.MaxCount/2)
 }
 
-// Restart sets the reserve to what a pool's level leaves once the holders have
+// Restart sets the reserve to what a pool has left once the holders have
 // spent all that they can have.
-func (b *Tokens) Restart(now time.Duration, level int64) {
-	b.reserve = tokens.NewBucket(b.reserve.At(), level-b.Exposure(now))
+func (b *Tokens) Restart(now time.Duration, pool *tokens.Pool) {
+	b.reserve = b.leftOf(now, pool)
 	b.fit()
 }
 
 // TopUp is Restart where that raises the reserve. It brings back the refill that
 // full shares had no room for, and whatever else the pool has gained.
-func (b *Tokens) TopUp(now time.Duration, level int64) {
-	b.reserve.Raise(level - b.Exposure(now))
-	b.fit()
+func (b *Tokens) TopUp(now time.Duration, pool *tokens.Pool) {
+	if left := b.leftOf(now, pool); b.reserve.Below(&left) {
+		b.reserve = left
+		b.fit()
+	}
 }
 
 // Covered reports whether the limit has room and tokens for all that is held.

@@ -10,7 +10,7 @@ import (
 // cap are arguments, so that it stays small; the rate's period must stay the
 // same from call to call.
 type Bucket struct {
-	// Level is below zero in debt.
+	// Level is Below zero in debt.
 	Level int64
 	// part is the accrued part of the next token, in 1/rate.Micros.
 	part int64
@@ -49,8 +49,8 @@ func (b *Bucket) lose(micros int64, rate rules.Rate) {
 	}
 }
 
-// below compares two buckets of one rate.
-func (b *Bucket) below(other *Bucket) bool {
+// Below compares two buckets of one rate.
+func (b *Bucket) Below(other *Bucket) bool {
 	return b.Level < other.Level || b.Level == other.Level && b.part < other.part
 }
 

@@ -47,6 +47,14 @@ func (p *Pool) Limit() *rules.Limit { return p.limit }
 // Level returns the tokens that are left, or a debt as a negative number.
 func (p *Pool) Level() int64 { return p.kind.level() }
 
+// Progress returns the accrued part of the next token, in 2^-32.
+func (p *Pool) Progress() uint32 {
+	if bucket, ok := p.kind.(*steady); ok {
+		return bucket.count.Progress(p.limit.Rate)
+	}
+	return 0
+}
+
 func (p *Pool) spent() int64 { return p.limit.Burst - p.Level() }
 
 // Advance gives back what time has given back.

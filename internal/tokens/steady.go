@@ -95,10 +95,10 @@ func (s *steady) refund(_ Moment, limit *rules.Limit, amount int64, when time.Du
 		raised.lose(from.Microseconds()-when.Microseconds(), limit.Rate)
 		most := s.count
 		most.Level += lacked
-		if most.below(&raised) {
+		if most.Below(&raised) {
 			raised = most
 		}
-		if best.below(&raised) {
+		if best.Below(&raised) {
 			best = raised
 		}
 	}
@@ -142,7 +142,7 @@ func (s *steady) inherit(at Moment, limit *rules.Limit, past *Past, floor int64)
 	then.Advance(s.count.at, limit.Rate, limit.Burst)
 	// What was wasted before, the snapshot's bucket may have needed.
 	s.fullAt, s.chargedAt, s.history = LongAgo, s.count.at, nil
-	if then.below(&s.count) {
+	if then.Below(&s.count) {
 		s.count = then
 	}
 	return s.keepAbove(floor)
