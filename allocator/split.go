@@ -7,21 +7,17 @@ import (
 )
 
 const (
-	// MinBurst is the fewest calls that a burst must hold to be split. A smaller
-	// one stays whole, so that all of it can land on one host.
-	MinBurst = 16
 	// A share's cap is capIntervals of its rate plus capCalls calls, which rides
 	// out chance bunching.
 	capIntervals = 2
 	capCalls     = 12
-	// leastCalls is the smallest cap that is worth having.
+	// With room for fewer than leastCalls, a share would spill much of its rate.
 	leastCalls = 3
 	// Where demand is below one part in plentyDivisor, shares get that part of the
 	// burst on top, up to plentyCalls each. Their calls then need no clock.
 	plentyDivisor = 256
 	plentyCalls   = 4096
-	// A starving holder spends each token as it comes, so it may have what it
-	// spends in drainSpan even when no token may lie idle.
+	// A starving holder may have what it spends in drainSpan on top of what may lie idle.
 	drainSpan = 10 * time.Millisecond
 )
 
@@ -43,8 +39,8 @@ type Supply struct {
 	Others int64
 	// MayIdle is the most tokens that should lie unspent in shares.
 	MayIdle int64
-	// Overloaded says that demand has been well over the limit for a while.
-	Overloaded bool
+	// Short says that calls are being refused for want of tokens.
+	Short bool
 	// Final says that holders cannot get more by asking.
 	Final bool
 }
@@ -53,9 +49,7 @@ type Supply struct {
 type Target struct {
 	// Share is zero if the holder does better to ask for each call.
 	Share Share
-	// LeastCap is the cap below which the share is not worth having.
-	LeastCap int64
-	// HeldBack is set if the holder wants more than is fair.
+	// HeldBack is set if the holder has a share, and wants more than is fair.
 	HeldBack bool
 }
 
@@ -66,7 +60,7 @@ func Split(supply Supply, claims []Claim, targets []Target) (unshared int64) {
 	s.findLevel(claims)
 	var caps int64
 	for i, claim := range claims {
-		targets[i] = s.target(claim)
+		targets[i] = Target{Share: s.share(claim), HeldBack: claim.Demand > s.fair(claim)}
 		caps = tokens.Add(caps, targets[i].Share.Cap)
 	}
 	unshared = min(supply.Others, s.level)
@@ -75,8 +69,8 @@ func Split(supply Supply, claims []Claim, targets []Target) (unshared int64) {
 		if caps > supply.Room.Cap {
 			target.Share.Cap = tokens.MulDiv(target.Share.Cap, supply.Room.Cap, caps)
 		}
-		if target.Share.Cap < target.LeastCap {
-			target.Share = Share{}
+		if target.Share.Cap < s.leastCap(claim) {
+			*target = Target{}
 			unshared += Want{claim.Demand, claim.Weight}.At(s.level)
 		}
 	}
@@ -94,7 +88,7 @@ type splitter struct {
 // want adds a margin in an overload, when the reserve has nothing for a holder
 // that is within its fair part but misses by chance. What it leaves goes to the others.
 func (s *splitter) want(claim Claim) Want {
-	if s.Overloaded {
+	if s.Short {
 		claim.Demand += claim.Demand / 4
 	}
 	return Want{claim.Demand, claim.Weight}
@@ -112,36 +106,40 @@ func (s *splitter) findLevel(claims []Claim) {
 	}
 }
 
-func (s *splitter) target(claim Claim) Target {
-	fair := Want{tokens.MaxShareRate, claim.Weight}.At(s.level)
-	starving := claim.Demand/2 > fair
-	target := Target{LeastCap: leastCalls * claim.Cost, HeldBack: claim.Demand > fair}
-	if starving {
-		target.LeastCap -= claim.Cost
+// fair returns the most that a claim can get.
+func (s *splitter) fair(claim Claim) int64 {
+	return Want{tokens.MaxShareRate, claim.Weight}.At(s.level)
+}
+
+// starving reports whether a holder wants twice what it can get, and so spends each token as it comes.
+func (s *splitter) starving(claim Claim) bool { return claim.Demand/2 > s.fair(claim) }
+
+// leastCap returns the smallest cap that is worth having.
+func (s *splitter) leastCap(claim Claim) int64 {
+	if s.starving(claim) {
+		return (leastCalls - 1) * claim.Cost
 	}
-	rate := s.withHeadroom(s.want(claim).At(s.level))
+	return leastCalls * claim.Cost
+}
+
+func (s *splitter) share(claim Claim) Share {
+	// Half as much again, from what is spare, lets a rise in demand stay local.
+	rate := s.want(claim).At(s.level)
+	headroom := min(s.Room.Rate-s.total, s.total/2)
+	rate += tokens.MulDiv(rate, headroom, max(s.total, 1))
+
+	// A rate is reported every interval, which less than a call a second is not worth.
 	plenty := s.plenty()
-	busy := rate >= tokens.RateOf(claim.Cost, time.Second) || rate > 0 && plenty >= capCalls*claim.Cost
-	fits := s.Limit.Cap/MinBurst >= claim.Cost || s.holders == 1 || starving
-	if !busy || !fits {
-		return target
+	if rate < tokens.RateOf(claim.Cost, time.Second) && (rate == 0 || plenty < capCalls*claim.Cost) {
+		return Share{}
 	}
 	wanted := tokens.Accrued(rate, capIntervals*s.Interval) + capCalls*claim.Cost + min(plenty, plentyCalls*claim.Cost)
 	mayIdle := s.MayIdle / s.holders
-	alone := s.holders == 1 && s.Others == 0
-	if alone || starving && (mayIdle >= claim.Cost || s.Final) {
-		mayIdle = tokens.Add(mayIdle, tokens.Accrued(claim.Demand, drainSpan)+target.LeastCap)
+	canSpare := mayIdle >= claim.Cost && s.MayIdle >= leastCalls*claim.Cost
+	if s.starving(claim) && (canSpare || s.Final) {
+		mayIdle = tokens.Add(mayIdle, tokens.Accrued(claim.Demand, drainSpan)+s.leastCap(claim))
 	}
-	target.Share = Share{Rate: rate, Cap: min(wanted, mayIdle, s.Room.Cap)}
-	return target
-}
-
-// withHeadroom adds up to half to a rate, so that a rise in demand stays local. A
-// quarter of what is spare is left to the reserve.
-func (s *splitter) withHeadroom(rate int64) int64 {
-	spare := s.Room.Rate - s.total
-	headroom := min(spare-spare/4, s.total/2)
-	return rate + tokens.MulDiv(rate, headroom, max(s.total, 1))
+	return Share{Rate: rate, Cap: min(wanted, mayIdle, s.Room.Cap)}
 }
 
 // plenty returns the extra cap for each holder of a limit that refills within

@@ -34,7 +34,7 @@ func TestTargetsFitTheRoom(t *testing.T) {
 		room := allocator.Share{Rate: rates.Draw(t, "rate"), Cap: draw.UpTo(0, 1e15).Draw(t, "cap")}
 		supply := allocator.Supply{
 			Limit: room, Room: room, Interval: 100 * time.Millisecond, Others: rates.Draw(t, "others"),
-			MayIdle: draw.UpTo(0, tokens.MaxCount).Draw(t, "may idle"), Overloaded: rapid.Bool().Draw(t, "overloaded"),
+			MayIdle: draw.UpTo(0, tokens.MaxCount).Draw(t, "may idle"), Short: rapid.Bool().Draw(t, "short"),
 		}
 		claims := rapid.SliceOf(rapid.Custom(func(t *rapid.T) allocator.Claim {
 			return allocator.Claim{Demand: rates.Draw(t, "demand"), Cost: draw.UpTo(1, 1e6).Draw(t, "cost"), Weight: rapid.Int64Range(0, 5).Draw(t, "weight")}

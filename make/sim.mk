@@ -1,4 +1,4 @@
-.PHONY: scenarios accuracy small-limits soak replay
+.PHONY: ablate scenarios accuracy small-limits soak replay
 
 ONLY ?= scenarios
 FROM ?= 0
@@ -18,3 +18,6 @@ soak: ## Run the fault simulator over SEEDS seeds (100,000), beginning at FROM (
 
 replay: ## Run the fault trial of one SEED and tell what happens in it
 	go run ./tools/sim replay $(SEED)
+
+ablate: ## Take out each piece of tuning in turn, and name the check that then fails
+	go run ./tools/ablate $(ARGS)

@@ -27,7 +27,7 @@ func (l *Ledger) refuse(at tokens.Moment, a *account, cost int64, answer *protoc
 	first := at.Now-p.refusedAt > l.Interval()
 	p.refusedAt = at.Now
 	if first {
-		l.splitSoon(at, a)
+		l.splitSoon(at, a) // From now on, tokens that idle in shares are calls refused.
 	}
 }
 
@@ -58,21 +58,19 @@ func (l *Ledger) wait(at tokens.Moment, a *account, cost int64) time.Duration {
 
 // block returns how long a refused agent should refuse by itself.
 func (l *Ledger) block(at tokens.Moment, a *account, cost int64, wait time.Duration) time.Duration {
-	limit := a.limit()
-	steady := tokens.SteadyRate(limit) > 0
 	lent := a.shared != nil && a.shared.book.Lent() != allocator.Share{}
+	steady := tokens.SteadyRate(a.limit()) > 0
 	switch {
-	case !lent && !a.hasQueue() && !a.evidence.collecting():
-		if steady && wait < protocol.MaxBlock {
-			return a.needExtra().turns.take(at.Now, wait, cost, limit)
-		}
-		return wait
-	case steady && a.shared != nil && !a.evidence.collecting():
+	case lent && steady && !a.evidence.collecting():
 		// Once the key has gained the cost, a recall could fetch it.
-		gained := max(a.untilPayable(at, cost), tokens.TimeFor(limit.Rate, cost))
+		gained := max(a.untilPayable(at, cost), tokens.TimeFor(a.limit().Rate, cost))
 		return min(wait, gained, l.Interval())
-	default:
+	case lent || a.hasQueue() || a.evidence.collecting():
 		return min(wait, l.Interval()) // Others may give tokens up.
+	case steady && wait < protocol.MaxBlock:
+		return a.needExtra().turns.take(at.Now, wait, cost, a.limit())
+	default:
+		return wait
 	}
 }
 

@@ -42,7 +42,7 @@ func (l handler) Record(r *session.Report, record *protocol.Record) {
 
 func (l handler) Usage(r *session.Report, usage *protocol.Usage, state *protocol.State) bool {
 	at, place := l.moment(r.Now), withinCap
-	if holds(usage) && l.Recovering() {
+	if usage.Holding() && l.Recovering() {
 		place = ignoringCap
 	}
 	return l.withAccount(at, usage.Key, place, func(s *shard, a *account) {
@@ -76,8 +76,6 @@ func (l handler) Forget(now time.Duration, link *session.Link, key protocol.Key,
 	})
 }
 
-func holds(usage *protocol.Usage) bool { return usage.Held != allocator.Share{} || usage.InUse > 0 }
-
 func (l *Ledger) noteUsage(at tokens.Moment, s *shard, a *account, r *session.Report, usage *protocol.Usage) {
 	noted := l.noteHolder(at, a, r, usage)
 	l.settleCharges(at, a, r, usage, noted.Paid)
@@ -104,7 +102,7 @@ func (l *Ledger) noteHolder(at tokens.Moment, a *account, r *session.Report, usa
 		}
 		return share.Noted{}
 	}
-	if a.shared == nil && !holds(usage) && usage.Demand == 0 {
+	if a.shared == nil && !usage.Holding() && usage.Demand == 0 {
 		return share.Noted{}
 	}
 	noted := a.needBook(at.Now).Note(r, usage, a.evidence.collecting())

@@ -75,12 +75,11 @@ func (l *Ledger) split(at tokens.Moment, a *account) {
 	p, interval := &a.shared.pressure, l.Interval()
 	p.splitAt = at.Now
 	a.topUp(at.Now)
-	a.shared.book.Split(at.Now, share.Pressure{
-		Interval: interval,
-		Demand:   p.demand,
-		Queued:   a.firstQueuedCost(),
-		Refusing: at.Now-p.refusedAt <= interval || a.hasWaiters(),
-	})
+	short := at.Now-p.refusedAt <= interval || a.hasWaiters()
+	if book := a.tokenBook(); book != nil {
+		short = short || book.AboutToRunShort(p.demand)
+	}
+	a.shared.book.Split(at.Now, share.Pressure{Interval: interval, Demand: p.demand, Queued: a.firstQueuedCost(), Short: short})
 }
 
 func (l *Ledger) reviewChanged(at tokens.Moment, s *shard) {

@@ -102,7 +102,8 @@ type Usage struct {
 	Holds    int64
 	HoldTime time.Duration
 
-	// Held is the agent's share, and Level the most that can be left in it.
+	// Held is the agent's share, and Level the most that can be left in it. Of
+	// permits, Level counts only those that a daemon has lent on and that are idle.
 	Held  allocator.Share
 	Level int64
 	// InUse is the permits that are acquired, whether or not the share covers them.
@@ -115,6 +116,9 @@ type Usage struct {
 	// Cost is that of a typical call.
 	Cost int64
 }
+
+// Holding reports whether the agent has any part of the key.
+func (u *Usage) Holding() bool { return u.Held != allocator.Share{} || u.Level > 0 || u.InUse > 0 }
 
 // Total adds up the charges from one source.
 func (u *Usage) Total(source Source) (total int64) {

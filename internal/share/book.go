@@ -103,9 +103,13 @@ func Suits(book Book, kind rules.Kind) bool {
 	return permits == (kind == rules.Concurrency)
 }
 
+// minBurst is the smallest burst that is split. A smaller one stays whole, so that
+// all of it can land on one host.
+const minBurst = 16
+
 // Splittable reports whether a limit is ever split into shares.
 func Splittable(limit *rules.Limit) bool {
-	return limit.Kind == rules.Concurrency || limit.Burst >= allocator.MinBurst
+	return limit.Kind == rules.Concurrency || limit.Burst >= minBurst
 }
 
 // Noted is what came of a holder's usage.
@@ -126,8 +130,8 @@ type Pressure struct {
 	Demand int64
 	// Queued is the cost of the first ask that waits for the reserve.
 	Queued int64
-	// Refusing is set when calls have lately been refused, or wait, for want of tokens.
-	Refusing bool
+	// Short is set when calls have lately been refused, or wait, for want of tokens.
+	Short bool
 	// Capped is set when the limit is itself a share, and all that its holder can get.
 	Capped bool
 }

@@ -23,9 +23,8 @@ type tokenHolder struct {
 	behind bool
 	// withdrawn is set while it has a share whose tokens have been written off.
 	withdrawn bool
-
-	lastStock  int64
-	recalledAt time.Duration
+	// lastStock is what the next stock doubles.
+	lastStock int64
 }
 
 // Exposure returns the most that holders can have spent without reporting it,

@@ -163,7 +163,7 @@ func (h *holder) hear(r *session.Report, usage *protocol.Usage) (moved bool) {
 	}
 	moved = usage.Demand/2 > h.demand || usage.Demand < h.demand/2
 	h.demand, h.cost = usage.Demand, max(usage.Cost, 1)
-	h.holds = usage.Held != none || usage.InUse > 0
+	h.holds = usage.Holding()
 	h.toldAt = r.Now
 	return moved
 }

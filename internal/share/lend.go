@@ -16,8 +16,6 @@ const (
 	// It is what a key loses when its holder dies.
 	stockSpan  = 500 * time.Millisecond
 	stockCalls = 8
-	// recallGap spaces recalls that disturb shares in use.
-	recallGap = 5 * time.Millisecond
 )
 
 // Admitted implements Lender. A holder that keeps asking gets stock that doubles,
@@ -62,7 +60,6 @@ func (b *Tokens) Recall(now, _ time.Duration, cost int64) bool {
 	}
 	slices.SortStableFunc(sources, func(a, b source) int { return cmp.Compare(b.idle, a.idle) })
 	for i := 0; i < len(sources) && missing > 0; i++ {
-		sources[i].recalledAt = now
 		missing -= sources[i].idle
 		b.recall(sources[i].holder)
 	}
@@ -76,10 +73,6 @@ func (h *holder) idle(now time.Duration) int64 {
 		return 0
 	case h.granted.Rate == 0:
 		return h.level
-	case now < h.recalledAt+recallGap:
-		return 0
-	case h.capped:
-		return min(h.left(now), h.granted.Cap)
 	default:
 		return min(h.exposure(now)/milliPerToken-1, h.granted.Cap) // Levels are rounded up.
 	}

@@ -68,10 +68,11 @@ func (b *Permits) Unpin(pinned, _ int64) int64 {
 // InUse returns the permits that are acquired.
 func (b *Permits) InUse() int64 { return b.pinned + b.inUse }
 
-// Describe implements Owner. What is lent on may come into use at any moment.
+// Describe implements Owner.
 func (b *Permits) Describe(_ time.Duration, usage *protocol.Usage) {
 	usage.Held = b.limit
-	usage.InUse = min(b.pinned+b.lent.Cap, rules.MaxTokens)
+	usage.InUse = min(b.InUse(), rules.MaxTokens)
+	usage.Level = max(b.lent.Cap-b.inUse, 0)
 }
 
 // Note implements Lender. It takes every holder at its word.
@@ -80,7 +81,9 @@ func (b *Permits) Note(r *session.Report, usage *protocol.Usage, _ bool) Noted {
 	if r.Replay {
 		return noted
 	}
-	held := permits(min(max(usage.Held.Cap, usage.InUse), max(tokens.MaxCount-b.lent.Cap, 0)))
+	// What a daemon has lent on may come into use at any moment.
+	mayUse := min(usage.InUse+usage.Level, max(tokens.MaxCount-b.lent.Cap, 0))
+	held := permits(max(min(usage.Held.Cap, tokens.MaxCount-b.lent.Cap), mayUse))
 	h := b.index[r.Link.Member()]
 	if h == nil {
 		if held == none && usage.Demand == 0 {
@@ -92,12 +95,14 @@ func (b *Permits) Note(r *session.Report, usage *protocol.Usage, _ bool) Noted {
 	moved := h.hear(r, usage)
 	if r.Grants >= h.awaited {
 		h.awaited, h.admitted, h.granted = 0, 0, usage.Held.AtMost(held)
-		b.endRecall(h)
 		b.book(h, held)
+		if usage.Level <= h.granted.Cap { // A daemon answers first, and again when its processes have.
+			b.endRecall(h)
+		}
 	} else {
-		b.book(h, h.booked.AtLeast(permits(min(usage.InUse, held.Cap)+h.admitted)))
+		b.book(h, h.booked.AtLeast(permits(mayUse+h.admitted)))
 	}
-	b.setInUse(h, min(usage.InUse, held.Cap))
+	b.setInUse(h, min(usage.InUse, mayUse))
 	b.dropIfIdle(h)
 	noted.Urgent = moved || recalling || b.lent != lent
 	return noted
@@ -156,7 +161,7 @@ func (b *Permits) Split(now time.Duration, pressure Pressure) {
 	for _, want := range wants {
 		spare -= want.At(level)
 	}
-	contended := pressure.Queued > 0 || pressure.Refusing || b.overbooked()
+	contended := pressure.Queued > 0 || pressure.Short || b.overbooked()
 	// Permits that are waited for, or were just recalled, stay in the reserve.
 	mayGrow := pressure.Queued == 0 && now >= b.recalledUntil
 	for _, h := range b.list {

@@ -1,55 +1,36 @@
 package share
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/tokens"
 )
 
 const (
-	// A key is scarce until calmSpan after its last refusal.
+	// A key is scarce until calmSpan after it was last short of tokens.
 	calmSpan = time.Second
-	// A key is overloaded after overloadIntervals of refusing while demand
-	// exceeds its rate by one part in overloadDivisor, or at once at twice its rate.
-	overloadIntervals = 3
-	overloadDivisor   = 8
 	// One part in idleDivisor of what a scarce key has yielded may lie idle in
 	// shares. It is the 1% that the promise allows to be refused wrongly.
 	idleDivisor = 100
 )
 
-// scarcity is how hard a key is pressed.
+// scarcity is whether a key has lately been short of tokens, and since when.
 type scarcity struct {
-	scarce bool
-	// overloaded keys tell those who are held back to stop asking. Near the limit
-	// that would refuse calls that tokens elsewhere could have paid for.
-	overloaded bool
-	// beganAt is when the scarcity began, and shownAt when it last showed.
-	beganAt, shownAt time.Duration
-	// keptUpAt is when the key last kept up with demand, or nearly.
-	keptUpAt time.Duration
+	scarce           bool
+	beganAt, shortAt time.Duration
 }
 
-func (b *Tokens) gauge(now time.Duration, pressure Pressure) {
-	s := &b.scarcity
-	short := pressure.Refusing || pressure.Capped || slices.ContainsFunc(b.list, func(h *holder) bool { return h.capped })
-	if now-s.shownAt >= calmSpan {
+func (s *scarcity) note(now time.Duration, short bool) {
+	if now-s.shortAt >= calmSpan {
 		s.scarce = false
 	}
-	if short {
-		if !s.scarce {
-			s.scarce, s.beganAt, s.keptUpAt = true, now, now
-		}
-		s.shownAt = now
+	if !short {
+		return
 	}
-	demand, _ := b.Demand()
-	rate := b.limit.Rate
-	if !s.scarce || demand+pressure.Demand < rate+rate/overloadDivisor {
-		s.keptUpAt = now
+	if !s.scarce {
+		s.scarce, s.beganAt = true, now
 	}
-	lasting := now-s.keptUpAt >= overloadIntervals*pressure.Interval
-	s.overloaded = pressure.Capped || short && (lasting || demand/2 >= rate)
+	s.shortAt = now
 }
 
 // mayIdle returns how many tokens may lie unspent in shares. While calls are
@@ -61,4 +42,11 @@ func (b *Tokens) mayIdle(now time.Duration) int64 {
 	}
 	yielded := tokens.Add(b.limit.Cap, tokens.Accrued(b.limit.Rate, now-b.scarcity.beganAt))
 	return yielded / idleDivisor
+}
+
+// AboutToRunShort reports whether demand exceeds a limit that is too small to spare
+// one idle call. Shares must then go before the first refusal, which would be too late.
+func (b *Tokens) AboutToRunShort(others int64) bool {
+	demand, cost := b.Demand()
+	return b.limit.Rate > 0 && demand+others > b.limit.Rate && b.limit.Cap/idleDivisor < cost
 }

@@ -12,7 +12,8 @@ const (
 	// A share changes only by more than one part in tolerance, so that noise
 	// sends no grants.
 	tolerance = 32
-	// repaySpan is the time in which the reserve's debt is to be repaid.
+	// A debt slows the shares by what repays it in repaySpan, so that a small one
+	// does not take them away.
 	repaySpan = 200 * time.Millisecond
 	// usualHolders are split without an allocation.
 	usualHolders = 16
@@ -32,8 +33,8 @@ type move struct {
 
 // Split implements Lender.
 func (b *Tokens) Split(now time.Duration, pressure Pressure) {
-	b.gauge(now, pressure)
-	m := move{Tokens: b, Pressure: pressure, now: now}
+	pressure.Short = pressure.Short || pressure.Capped
+	b.scarcity.note(now, pressure.Short)
 	claims := make([]allocator.Claim, 0, usualHolders)
 	for _, h := range b.list {
 		if h.withdrawn {
@@ -41,14 +42,13 @@ func (b *Tokens) Split(now time.Duration, pressure Pressure) {
 		}
 		claims = append(claims, allocator.Claim{Demand: h.demand, Cost: h.cost})
 	}
-	m.room = m.roomForShares()
-	targets := slices.Grow(make([]allocator.Target, 0, usualHolders), len(claims))[:len(claims)]
+	m := move{Tokens: b, Pressure: pressure, now: now, room: b.roomForShares(pressure.Queued)}
+	m.targets = slices.Grow(make([]allocator.Target, 0, usualHolders), len(claims))[:len(claims)]
 	m.unshared = allocator.Split(allocator.Supply{
 		Limit: b.limit, Room: m.room, Interval: pressure.Interval, Others: pressure.Demand,
-		MayIdle: b.mayIdle(now), Overloaded: b.scarcity.overloaded, Final: pressure.Capped,
-	}, claims, targets)
+		MayIdle: b.mayIdle(now), Short: pressure.Short, Final: pressure.Capped,
+	}, claims, m.targets)
 	m.room.Rate -= m.unshared
-	m.targets = targets
 	m.shrink()
 	if !b.Recalling() { // What is recalled must not go straight back.
 		m.grow()
@@ -56,16 +56,13 @@ func (b *Tokens) Split(now time.Duration, pressure Pressure) {
 }
 
 // lendable returns how much cap may be out in shares. A quarter stays with the
-// reserve, for hosts that call rarely.
+// reserve, for hosts that call rarely or have only just begun.
 func (b *Tokens) lendable() int64 { return b.limit.Cap - max(b.limit.Cap/4, b.pinned) }
 
-func (m *move) roomForShares() allocator.Share {
-	lendable := m.lendable()
-	if m.Capped && m.Pressure.Demand < m.limit.Rate/overloadDivisor {
-		lendable = m.limit.Cap - m.pinned // Such a limit is small, and hardly anybody else wants it.
-	}
-	room := allocator.Share{Rate: m.limit.Rate, Cap: max(min(lendable, m.limit.Cap-m.Queued), 0)}
-	if debt := -m.reserve.Level; debt > 0 {
+// roomForShares leaves the reserve room for a queued cost, and the rate to repay a debt.
+func (b *Tokens) roomForShares(queued int64) allocator.Share {
+	room := allocator.Share{Rate: b.limit.Rate, Cap: max(min(b.lendable(), b.limit.Cap-queued), 0)}
+	if debt := -b.reserve.Level; debt > 0 {
 		room.Rate -= tokens.RateOf(debt, repaySpan)
 		if room.Rate <= 0 {
 			return none
@@ -77,24 +74,18 @@ func (m *move) roomForShares() allocator.Share {
 // shrink cuts shares to their targets, if that is needed for all to fit.
 func (m *move) shrink() {
 	var wanted allocator.Share
-	var farBelow bool
 	for i, h := range m.list {
-		target := m.targets[i].Share
-		want := h.granted.AtLeast(target)
+		want := h.granted.AtLeast(m.targets[i].Share)
 		wanted = allocator.Share{Rate: tokens.Add(wanted.Rate, want.Rate), Cap: tokens.Add(wanted.Cap, want.Cap)}
-		farBelow = farBelow || h.granted.Rate < target.Rate/2
 	}
-	needRate := m.exceeds(wanted.Rate, m.room.Rate) || farBelow && wanted.Rate > m.room.Rate
-	needCap := m.exceeds(wanted.Cap, m.room.Cap) || farBelow && wanted.Cap > m.room.Cap
+	needRate, needCap := m.exceeds(wanted.Rate, m.room.Rate), m.exceeds(wanted.Cap, m.room.Cap)
 	for i, h := range m.list {
 		target, next := m.targets[i].Share, h.granted
 		if needRate && m.exceeds(next.Rate, target.Rate) {
 			next.Rate = target.Rate
 		}
-		// Stock that is in use drains by itself, unless the key is in debt.
-		draining := target.Cap == 0 && h.demand > 0 && next.Rate == 0 && m.room.Cap > 0 && !m.overbooked()
 		hoarding := m.scarcity.scarce && h.left(m.now) > target.Cap
-		if hoarding || needCap && !draining && m.exceeds(next.Cap, target.Cap) {
+		if hoarding || needCap && m.exceeds(next.Cap, target.Cap) {
 			next.Cap = target.Cap
 		}
 		m.cut(h, next)
@@ -108,9 +99,7 @@ func (m *move) exceeds(have, most int64) bool {
 
 // grow raises shares towards their targets and tops them up from the reserve.
 func (m *move) grow() {
-	spare := m.spare()
-	portion := m.portion(spare)
-	mayCap := m.mayCap()
+	portion, mayCap := m.portion(), m.mayCap()
 	for i, h := range m.list {
 		target := m.targets[i]
 		if !h.ready() || h.withdrawn || target.Share.Cap == 0 && !h.capped {
@@ -118,24 +107,9 @@ func (m *move) grow() {
 		}
 		unlent := m.room.Minus(m.lent).AtLeast(none)
 		next := h.granted.AtLeast(target.Share.AtMost(h.booked.Plus(unlent)))
-		if next.Cap < target.LeastCap && next.Rate > h.granted.Rate {
-			continue
-		}
-		heldBack := target.HeldBack && target.Share.Cap > 0
-		gap := max(min(next.Cap, target.Share.Cap)-h.left(m.now), 0)
-		var amount int64
-		switch {
-		case spare <= 0 || m.now < h.recalledAt+recallGap+m.Interval:
-		case heldBack:
-			amount = min(gap, portion, m.reserve.Level)
-		case gap > next.Cap-next.Cap/3:
-			amount = min(gap, m.reserve.Level/stockDivisor)
-		}
-		if amount < h.cost {
-			amount = 0
-		}
-		nearTarget := next.Rate >= target.Share.Rate-target.Share.Rate/4
-		capped := heldBack && mayCap && nearTarget && portion <= target.Share.Cap/2
+		amount := m.topUp(h, target, next, portion)
+		// While the reserve can fill much of its share, a holder is right to ask.
+		capped := target.HeldBack && mayCap && portion <= target.Share.Cap/2
 		if grown(h.granted, next) || amount > 0 || capped != h.capped {
 			h.capped, h.lastStock = capped, 0
 			m.grant(h, next, amount)
@@ -143,41 +117,43 @@ func (m *move) grow() {
 	}
 }
 
+// topUp returns the tokens that go with a share: to one that is held back its
+// portion, and to another some when two thirds of it are empty.
+func (m *move) topUp(h *holder, target allocator.Target, next allocator.Share, portion int64) (amount int64) {
+	gap := min(next.Cap, target.Share.Cap) - h.left(m.now)
+	switch {
+	case m.Queued > 0:
+	case target.HeldBack:
+		amount = min(gap, portion, m.reserve.Level)
+	case gap > next.Cap-next.Cap/3:
+		amount = min(gap, m.reserve.Level/stockDivisor)
+	}
+	if amount < h.cost {
+		return 0
+	}
+	return amount
+}
+
 // grown reports whether a share's growth is worth a message.
 func grown(from, to allocator.Share) bool {
 	return to.Rate-from.Rate > from.Rate/tolerance || to.Rate > 0 && to.Cap-from.Cap > from.Cap/4
 }
 
-// spare returns what the reserve can give to shares. Those who must ask need
-// some tokens to be there when they do.
-func (m *move) spare() int64 {
-	const keptIntervals, keptCalls = 2, 3
-	if m.Queued > 0 {
-		return 0
-	}
-	_, cost := m.Tokens.Demand()
-	needed := tokens.Accrued(m.unshared, keptIntervals*m.Interval)
-	mayKeep := max(m.mayIdle(m.now)/2, keptCalls*cost)
-	return m.reserve.Level - min(needed, mayKeep)
-}
-
-// portion divides spare tokens among the holders that are held back.
-func (m *move) portion(spare int64) int64 {
+// portion divides the reserve's tokens among the holders that are held back.
+func (m *move) portion() int64 {
 	gaps := make([]allocator.Want, 0, usualHolders)
 	for i, h := range m.list {
-		if target := m.targets[i]; target.HeldBack && target.Share.Cap > 0 {
+		if target := m.targets[i]; target.HeldBack {
 			gaps = append(gaps, allocator.Want{Amount: max(target.Share.Cap-h.left(m.now), 0)})
 		}
 	}
-	return allocator.FairLevel(max(spare, 0), gaps)
+	return allocator.FairLevel(max(m.reserve.Level, 0), gaps)
 }
 
-// mayCap reports whether holders may be told to stop asking. What the reserve
-// gains between splits then lies idle too, if its own askers do not come.
+// mayCap reports whether holders that are held back may be told to stop asking.
+// What the reserve gains between splits then lies idle, if its own askers do not
+// come, so early in an overload that must be little.
 func (m *move) mayCap() bool {
-	if !m.scarcity.overloaded {
-		return false
-	}
 	littleIdles := tokens.Accrued(m.unshared, m.Interval) <= m.mayIdle(m.now)/4
-	return m.Capped || littleIdles || m.now-m.scarcity.beganAt >= calmSpan
+	return m.Capped || m.Short && (littleIdles || m.now-m.scarcity.beganAt >= calmSpan)
 }

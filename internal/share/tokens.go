@@ -127,7 +127,7 @@ func (b *Tokens) Note(r *session.Report, usage *protocol.Usage, adopt bool) (not
 		noted.Excess = b.acknowledge(r, h, usage)
 	}
 	b.dropIfIdle(h)
-	noted.Urgent = moved || recalling || b.lent.Rate < lent.Rate || b.scarcity.scarce && usage.Returned > 0
+	noted.Urgent = moved || recalling || b.lent.Rate < lent.Rate
 	return noted
 }
 

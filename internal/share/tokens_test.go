@@ -91,7 +91,7 @@ func TestThePartsNeverExceedTheWhole(t *testing.T) {
 				b.report(t, now, lender{book})
 			},
 			"split": func(*borrower) {
-				book.Split(now, share.Pressure{Interval: protocol.DefaultInterval, Refusing: rapid.Bool().Draw(t, "refusing")})
+				book.Split(now, share.Pressure{Interval: protocol.DefaultInterval, Short: rapid.Bool().Draw(t, "refusing")})
 			},
 			"spend": func(b *borrower) {
 				fromReserve := max(book.Reserve(), 0)

@@ -18,6 +18,8 @@ type Row struct {
 	Accuracy, Local float64
 	// Fair says that all hosts are held back, so must get equal parts.
 	Fair bool
+	// Messages, if set, is the most in a second.
+	Messages float64
 }
 
 // Rows returns the accuracy table's loads.
@@ -30,25 +32,30 @@ func Rows() []Row {
 		return Load{Hosts: hosts, Duration: duration, PerSecond: perSecond}
 	}
 	return []Row{
-		{"Even, 3× the limit", usual, even(8, 3000, long), 0.99, 0.98, true},
-		{"3×, 90% on one host", usual, Load{Hosts: 8, Duration: 2 * long, PerSecond: 3000, Hot: 0.9}, 0.99, 0.98, false},
-		{"0.8×, moving host every 2 s", usual, moving(2 * time.Second), 0.99, 0.98, false},
-		{"0.8×, moving every 250 ms", usual, moving(250 * time.Millisecond), 0.99, 0.90, false},
-		{"0.8×, moving every 2 s, burst 100", usual + ", burst: 100", moving(2 * time.Second), 0.98, 0.95, false},
-		{"0.95×, even over 100 hosts", usual, even(100, 950, 2*long), 0.99, 0.98, false},
-		{"A cold key: 500 at once on one host", usual, Load{Hosts: 8, Duration: time.Second, AtOnce: 500, Hot: 1}, 0.99, 0, false},
-		{"A cold key: 500 at once on every host", usual, Load{Hosts: 8, Duration: time.Second, AtOnce: 500}, 0.99, 0, false},
-		{"0.9 of the burst in 100 ms, every 3 s", usual, Load{
-			Hosts: 8, Duration: long, PerSecond: 9000, PulseEvery: 3 * time.Second, PulseFor: 100 * time.Millisecond,
-		}, 0.99, 0, false},
-		{"4/s, 12/s offered", "limit: 4/s", even(8, 12, 10*long), 0.99, 0, false},
-		{"4/s, 0.9× over 50 hosts", "limit: 4/s", even(50, 3.6, 10*long), 0.99, 0, false},
-		{"100/min, 0.95× over 50 hosts", "limit: 100/min", even(50, 1.58, 20*long), 0.99, 0, false},
-		{"100/s with a burst of 1, 3×", "limit: 100/s, burst: 1", even(8, 300, long), 0.98, 0, false},
-		{"100/s, 50× over 500 hosts", "limit: 100/s", even(500, 5000, long), 0.99, 0.80, false},
-		{"100,000 keys, Zipf, costs 1 to 50", usual, Load{
-			Hosts: 8, Duration: long, PerSecond: 3000, Keys: 100_000, MaxCost: 50,
-		}, 0.99, 0, false},
+		{Name: "Even, 3× the limit", Limit: usual, Load: even(8, 3000, long), Accuracy: 0.99, Local: 0.98, Fair: true, Messages: 250},
+		{
+			Name: "3×, 90% on one host", Limit: usual, Load: Load{Hosts: 8, Duration: 2 * long, PerSecond: 3000, Hot: 0.9},
+			Accuracy: 0.99, Local: 0.98, Messages: 400,
+		},
+		{Name: "0.8×, moving host every 2 s", Limit: usual, Load: moving(2 * time.Second), Accuracy: 0.99, Local: 0.98},
+		{Name: "0.8×, moving every 250 ms", Limit: usual, Load: moving(250 * time.Millisecond), Accuracy: 0.99, Local: 0.95},
+		{Name: "0.8×, moving every 2 s, burst 100", Limit: usual + ", burst: 100", Load: moving(2 * time.Second), Accuracy: 0.98, Local: 0.95},
+		{Name: "0.95×, even over 100 hosts", Limit: usual, Load: even(100, 950, 2*long), Accuracy: 0.99, Local: 0.98},
+		{Name: "A cold key: 500 at once on one host", Limit: usual, Load: Load{Hosts: 8, Duration: time.Second, AtOnce: 500, Hot: 1}, Accuracy: 0.99},
+		{Name: "A cold key: 500 at once on every host", Limit: usual, Load: Load{Hosts: 8, Duration: time.Second, AtOnce: 500}, Accuracy: 0.99},
+		{
+			Name: "0.9 of the burst in 100 ms, every 3 s", Limit: usual, Accuracy: 0.99, Local: 0.9,
+			Load: Load{Hosts: 8, Duration: long, PerSecond: 9000, PulseEvery: 3 * time.Second, PulseFor: 100 * time.Millisecond},
+		},
+		{Name: "4/s, 12/s offered", Limit: "limit: 4/s", Load: even(8, 12, 10*long), Accuracy: 0.99},
+		{Name: "4/s, 0.9× over 50 hosts", Limit: "limit: 4/s", Load: even(50, 3.6, 10*long), Accuracy: 0.99},
+		{Name: "100/min, 0.95× over 50 hosts", Limit: "limit: 100/min", Load: even(50, 1.58, 20*long), Accuracy: 0.99},
+		{Name: "100/s with a burst of 1, 3×", Limit: "limit: 100/s, burst: 1", Load: even(8, 300, long), Accuracy: 0.98},
+		{Name: "100/s, 50× over 500 hosts", Limit: "limit: 100/s", Load: even(500, 5000, long), Accuracy: 0.99, Local: 0.80},
+		{
+			Name: "100,000 keys, Zipf, costs 1 to 50", Limit: usual, Accuracy: 0.99,
+			Load: Load{Hosts: 8, Duration: long, PerSecond: 3000, Keys: 100_000, MaxCost: 50},
+		},
 	}
 }
 
@@ -130,6 +137,8 @@ func (r Row) Judge(result *Result) error {
 		return fmt.Errorf("%s: admitted %.2f%% of the ideal, less than %.0f%%", r.Name, 100*result.Accuracy(), 100*r.Accuracy)
 	case result.LocalPart() < r.Local:
 		return fmt.Errorf("%s: decided %.2f%% locally, less than %.0f%%", r.Name, 100*result.LocalPart(), 100*r.Local)
+	case r.Messages > 0 && float64(result.Messages) > r.Messages*r.Load.Duration.Seconds():
+		return fmt.Errorf("%s: %d messages is more than %.0f a second", r.Name, result.Messages, r.Messages)
 	case r.Fair && result.Fairness() < minFairness:
 		return fmt.Errorf("%s: Jain's index is %.4f, less than %v", r.Name, result.Fairness(), minFairness)
 	}

@@ -42,6 +42,26 @@ func TestAccuracyThroughDaemons(t *testing.T) {
 	}
 }
 
+func TestAccuracyOfSmallLimits(t *testing.T) {
+	for _, limit := range []int{20, 100} {
+		for _, row := range sim.SmallLimit(limit) {
+			if row.Load.Hosts > 4 {
+				continue // Few hosts have the largest shares, and so the most to lose.
+			}
+			t.Run(row.Limit+", "+row.Name, func(t *testing.T) {
+				t.Parallel()
+				for seed := range uint64(3) {
+					scenario, err := row.Scenario(seed)
+					require.NoError(t, err)
+					result, err := sim.Run(scenario)
+					require.NoError(t, err)
+					require.NoError(t, row.Judge(&result))
+				}
+			})
+		}
+	}
+}
+
 func TestAccuracyOfOtherKinds(t *testing.T) {
 	for _, limit := range []string{"limit: 200/s, strict: true", "limit: 17/3s, strict: true", "quota: 2000/day"} {
 		t.Run(limit, func(t *testing.T) {

@@ -91,12 +91,6 @@ func (call *Call) giveBack(now time.Duration) {
 func (call *Call) refuse(now time.Duration, p *part, answer *protocol.Answer) {
 	call.finish()
 	e, cost := p.entry, max(p.Cost, 1)
-	single := len(call.parts) == 1 && !call.forWaiters && p.Cost > 0
-	if single && e.holding().has(cost) && e.paused(now) == 0 {
-		// The share has got tokens since the call asked.
-		call.deliver(now, e.carryOut(now, cost, plan{source: fromShare}), p, true)
-		return
-	}
 	r := &e.needParts().refusal
 	*r = refusal{until: call.sentAt + min(answer.Block, protocol.MaxBlock), cost: cost, term: e.server().Terms()}
 	r.retryAt = max(tokens.Add(now, max(answer.Wait, 0)), r.until)

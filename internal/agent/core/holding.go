@@ -88,8 +88,6 @@ func (e *entry) applyGrant(now time.Duration, grant *protocol.Grant) {
 	h := e.needHolding(now)
 	old := h.book.Limit()
 	cut := grant.Share.Rate < old.Rate || grant.Share.Cap < old.Cap && grant.Tokens == 0 || grant.Share.Cap == 0
-	// A capped host does not ask, so the server must be free to send it more.
-	awaitsMore := grant.Capped && (!h.capped || grant.Tokens > grant.Share.Cap/8)
 	h.capped = grant.Capped
 	// What an earlier grant left over may no longer be booked, so only this one's is returned.
 	h.returned = h.book.SetLimit(grant.Share, grant.Tokens)
@@ -99,7 +97,7 @@ func (e *entry) applyGrant(now time.Duration, grant *protocol.Grant) {
 	if !cut {
 		e.needParts().refusal.forget()
 	}
-	if cut || awaitsMore {
+	if cut {
 		e.hurry(now)
 	} else {
 		e.note(now)
@@ -163,7 +161,7 @@ func (e *entry) describeHolding(now time.Duration, usage *protocol.Usage) {
 	h := e.needHolding(now)
 	h.book.Describe(now, usage)
 	if e.host().closing.Load() {
-		usage.InUse = min(usage.InUse, h.book.Lent().Cap) // The program is done with its own permits.
+		usage.InUse = max(usage.InUse-h.book.Pinned(), 0) // The program is done with its own permits.
 	}
 	usage.Returned, h.returned = h.returned, 0
 	h.toldHeld, h.toldDemand = h.book.Held(), usage.Demand
@@ -185,10 +183,6 @@ func (e *entry) visit(now time.Duration) bool {
 
 func (e *entry) reviewHolding(now time.Duration, demand int64) {
 	h, interval := e.needHolding(now), e.server().Interval()
-	full := h.book.Reserve() >= h.book.Limit().Cap-h.book.Lent().Cap
-	if full && now-h.refusedAt > interval {
-		h.capped = false // It is not held back, whatever the server last knew.
-	}
 	unused := now-h.usedAt > protocol.Lease || e.host().closing.Load()
 	if demand == 0 && unused && h.hasShare() {
 		e.giveUp(now)
@@ -216,7 +210,7 @@ func (e *entry) splitHolding(now time.Duration) {
 	if !h.lends() {
 		return
 	}
-	pressure := share.Pressure{Interval: interval, Refusing: now-h.refusedAt <= interval || e.hasWaiters(), Capped: h.capped}
+	pressure := share.Pressure{Interval: interval, Short: now-h.refusedAt <= interval || e.hasWaiters(), Capped: h.capped}
 	pressure.Demand, _ = e.ownDemand(now)
 	if e.hasWaiters() {
 		pressure.Queued = e.waiters().FirstCost()

@@ -9,10 +9,8 @@ import (
 const (
 	// A key is busy after busyCalls that are no more than busyGap apart.
 	busyCalls = 3
-	// A meter remembers at most memorySpan or memoryCalls, whichever is less:
-	// enough calls for a steady estimate, but no stale ones.
-	memorySpan  = 6 * time.Second
-	memoryCalls = 2000
+	// A meter remembers memorySpan, which is enough calls for a steady estimate.
+	memorySpan = 6 * time.Second
 	// minSpan keeps a few calls in a row from looking like a flood.
 	minSpan = 2 * time.Millisecond
 	// surprise is the squared number of standard deviations beyond which a
@@ -79,7 +77,7 @@ func (m *meter) read(now, interval time.Duration, burst int64) (demand, cost int
 		all = recent
 	}
 	if surprised || recent.span >= interval/2 {
-		m.remember(now, interval, all)
+		m.remember(now, all)
 	}
 	if all.calls < busyCalls || all.span/time.Duration(all.calls) > busyGap(burst, cost) {
 		return 0, cost
@@ -87,8 +85,8 @@ func (m *meter) read(now, interval time.Duration, burst int64) (demand, cost int
 	return tokens.RateOf(all.cost, max(all.span, minSpan)), cost
 }
 
-func (m *meter) remember(now, interval time.Duration, past sample) {
-	for past.span > memorySpan || past.calls > memoryCalls && past.span > 2*interval {
+func (m *meter) remember(now time.Duration, past sample) {
+	for past.span > memorySpan {
 		past = sample{past.calls / 2, past.cost / 2, past.span / 2}
 	}
 	*m = meter{past: past, from: now}

@@ -3,7 +3,6 @@ package core
 import (
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/tokens"
@@ -50,7 +49,7 @@ func (h relayHandler) Forget(now time.Duration, link *session.Link, key protocol
 func (h relayHandler) noteUsage(e *entry, r *session.Report, usage *protocol.Usage) {
 	now := r.Now
 	e.flags |= called
-	mentionsShare := usage.Held != allocator.Share{} || usage.InUse > 0 || usage.Demand > 0
+	mentionsShare := usage.Holding() || usage.Demand > 0
 	var paid int64
 	var changed bool
 	if !e.is(untracked) && (mentionsShare || e.holding() != nil) {

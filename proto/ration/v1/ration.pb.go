@@ -794,7 +794,8 @@ type Usage struct {
 	// So many permits were released, after `hold_time` in all.
 	Holds    int64 `protobuf:"zigzag64,9,opt,name=holds,proto3" json:"holds,omitempty"`
 	HoldTime int64 `protobuf:"zigzag64,10,opt,name=hold_time,json=holdTime,proto3" json:"hold_time,omitempty"`
-	// The agent's share, and the most that can be left in it.
+	// The agent's share, and the most that can be left in it. Of permits, `level`
+	// counts only those that a daemon has lent on and that are idle.
 	Held  *Share `protobuf:"bytes,11,opt,name=held,proto3" json:"held,omitempty"`
 	Level int64  `protobuf:"zigzag64,12,opt,name=level,proto3" json:"level,omitempty"`
 	// Tokens taken out of the share unspent.
