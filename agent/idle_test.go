@@ -12,7 +12,7 @@ import (
 
 const month = 31 * 24 * time.Hour
 
-// BenchmarkIdleMonth needs testing.T for its bubble, so it is a test that logs.
+// A month of intervals would be 27 million ticks, and take a minute.
 func TestALocalAgentRestsThroughAnIdleMonth(t *testing.T) {
 	for name, pass := range map[string]func(*testing.T, *agent.Limiter){
 		"asleep":  func(*testing.T, *agent.Limiter) { time.Sleep(month) },

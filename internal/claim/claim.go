@@ -25,8 +25,8 @@ type Reservation struct {
 	}
 	Key      string
 	Estimate int64
-	// Began is when the call began. What time has given back since is not refunded.
-	Began time.Duration
+	// SpentAt is the earliest that it was spent. What time has given back since is not refunded.
+	SpentAt time.Duration
 }
 
 // The public types embed these fields under unexported aliases. They export

@@ -192,7 +192,7 @@ func (s *script) settle(w *words) error {
 		}
 		unused := reservation.Cost - actual.Cost
 		reservation.Cost = actual.Cost
-		return a.core.Refund(a.clock(), t, actual.Key.Name, unused, a.clockAt(reservation.Call))
+		return a.core.Refund(a.clock(), t, actual.Key.Name, unused, t.SpentAt(actual.Key.Name, a.clockAt(reservation.Call), &reservation.decision))
 	})
 }
 

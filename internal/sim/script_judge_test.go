@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/sim/envelope"
 	"github.com/ration-limiter/ration/rules"
@@ -32,6 +33,7 @@ type admitted struct {
 	// excepted is set for what the promise leaves out: outages, and optimistic or shadow rules.
 	excepted bool
 	reserved bool
+	decision ration.Decision
 }
 
 type heldPermit struct {
@@ -74,6 +76,7 @@ func (l *callLog) note(c *scriptedCall, r result, set *rules.Set, began, now tim
 		l.admitted = append(l.admitted, &admitted{
 			Admission: envelope.Admission{Call: began, Return: now, Cost: part.Cost},
 			agent:     c.agent, key: part.Key, kind: limit.Kind, excepted: excepted, reserved: c.verb == "reserve",
+			decision: r.Decision,
 		})
 	}
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"time"
 
+	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/rules"
@@ -122,7 +123,7 @@ func (c *trialCall) settle(outage bool) {
 	var err error
 	switch {
 	case actual < estimate:
-		err = a.core.Refund(a.clock(), table, trialKey, estimate-actual, a.clockAt(c.began))
+		err = a.core.Refund(a.clock(), table, trialKey, estimate-actual, table.SpentAt(trialKey, a.clockAt(c.began), &ration.Decision{Outage: outage}))
 	case actual > estimate:
 		err = a.core.Charge(a.clock(), table, trialKey, actual-estimate)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/share"
 	"github.com/ration-limiter/ration/internal/tokens"
+	"github.com/ration-limiter/ration/rules"
 )
 
 // maxUntracked is the most adjustments to keys beyond a rule's cap that may wait to be sent.
@@ -35,9 +36,23 @@ func (e *entry) mayAdjust() bool {
 	return !e.is(untracked) || e.host().agenda.count(urgent) < maxUntracked
 }
 
+// SpentAt returns the time for Refund of a call that began at a time and has just been
+// admitted. It is tokens.LongAgo if the call may never be charged, so that its
+// refund cannot give back what others have spent.
+func (t *Table) SpentAt(key string, began time.Duration, decision *ration.Decision) time.Duration {
+	unrepaid := decision.Outage && (t.Rule().OnOutage == rules.Allow || t.index.Find(key) == nil)
+	if unrepaid || decision.Remaining == Unlimited {
+		return tokens.LongAgo
+	}
+	return began
+}
+
 // Refund gives back tokens that were spent no earlier than spentAt, except as far
 // as time has given them back already. With spentAt equal to now it is a plain credit.
 func (c *Core) Refund(now time.Duration, t *Table, key string, amount int64, spentAt time.Duration) error {
+	if spentAt == tokens.LongAgo {
+		return nil
+	}
 	return adjust(now, Request{Table: t, Key: key, Cost: amount, Verb: Spend}, func(e *entry) {
 		e.refund(now, amount, spentAt)
 		if e.holding() != nil && !e.hasWaiters() {

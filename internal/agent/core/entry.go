@@ -191,6 +191,9 @@ func (e *entry) untilIdle(now time.Duration, session *upstream.Session) time.Dur
 	if p.unreported.refused > 0 && !session.Lost() {
 		e.note(now)
 	}
+	if e.parked(now) {
+		wait = max(wait, p.waiters.readyAt-now)
+	}
 	if e.is(dirty) || p.calls > 0 || p.waiters != nil || p.holding != nil {
 		wait = max(wait, linger)
 	}

@@ -21,6 +21,8 @@ type Relay struct {
 	members session.Members
 	serial  atomic.Uint64
 	waiting waitingAsks
+	// permitsCameAt is when a process last arrived with permits in use.
+	permitsCameAt atomic.Int64
 
 	mu    sync.Mutex // orders joins and changes of rules and seats
 	rules *rules.Set
@@ -49,6 +51,9 @@ func (r *Relay) Join(now time.Duration, hello protocol.Hello, notify func()) (*s
 
 // Report implements session.Server.
 func (r *Relay) Report(now time.Duration, link *session.Link, report *protocol.Report) error {
+	if link.Opening() && slices.ContainsFunc(report.Usages, func(u protocol.Usage) bool { return u.InUse > 0 }) {
+		r.permitsCameAt.Store(int64(now))
+	}
 	err := link.Take(now, report, relayHandler{r})
 	if err == nil && report.Closing {
 		r.expire(now)

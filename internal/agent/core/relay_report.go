@@ -11,10 +11,16 @@ import (
 // relayHandler is the relay as a session.Handler: it makes what a process reports the daemon's own.
 type relayHandler struct{ *Relay }
 
-// Receipt ends a process's lease no later than the daemon's.
+// Receipt ends a process's lease no later than the daemon's. Permits that a process
+// has brought from another daemon are covered only once the leader has heard of them.
 func (h relayHandler) Receipt(now time.Duration) session.Receipt {
 	server := h.core.host.server
-	return session.Receipt{Interval: server.Interval(), Lease: tokens.AtLeast(max(server.LeaseUntil()-now, 0))}
+	receipt := session.Receipt{Interval: server.Interval()}
+	answeredUpTo := server.LeaseUntil() - protocol.Lease
+	if came := time.Duration(h.permitsCameAt.Load()); came == 0 || answeredUpTo > came+server.Interval() {
+		receipt.Lease = tokens.AtLeast(max(server.LeaseUntil()-now, 0))
+	}
+	return receipt
 }
 
 // Record has nothing to do: processes hand states over only to leaders.

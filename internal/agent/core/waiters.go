@@ -77,8 +77,8 @@ func (e *entry) hasWaiters() bool {
 
 // parked reports whether an active entry only waits for an answer that is far off.
 func (e *entry) parked(now time.Duration) bool {
-	w := e.waiters()
-	return w != nil && w.ask != nil && w.readyAt-now > protocol.Heartbeat && !e.holding().hasShare() && !e.holding().lends()
+	w, h := e.waiters(), e.holding()
+	return w != nil && w.ask != nil && w.readyAt-now > protocol.Heartbeat && !h.hasRate() && !h.has(1) && !h.lends()
 }
 
 // Wait queues a request behind the key's other waiters. done gets the decision,

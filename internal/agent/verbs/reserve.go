@@ -21,9 +21,13 @@ func (l *Limiter) Reserve(ctx context.Context, key string, estimate int64, r *ra
 // Reserved completes a reservation that has the decision of a BeginAllow, which
 // began no earlier than the given time.
 func (l *Limiter) Reserved(key string, estimate int64, began time.Duration, r *ration.Reservation) {
-	if r.Allowed && !r.Shadowed {
-		reserved := claim.OfReservation(r)
-		reserved.Owner, reserved.Key, reserved.Estimate, reserved.Began = l, key, estimate, began
+	if !r.Allowed || r.Shadowed {
+		return
+	}
+	reserved := claim.OfReservation(r)
+	reserved.Owner, reserved.Key, reserved.Estimate, reserved.SpentAt = l, key, estimate, began
+	if t := l.known.Load(); t != nil {
+		reserved.SpentAt = t.SpentAt(l.agent.stored(t, key), began, &r.Decision)
 	}
 }
 
@@ -35,7 +39,7 @@ func (l *Limiter) Settle(reserved claim.Reservation, actual int64) error {
 		if err != nil {
 			return err
 		}
-		return l.agent.Core.Refund(l.agent.Now(), t, l.agent.stored(t, reserved.Key), reserved.Estimate-actual, reserved.Began)
+		return l.agent.Core.Refund(l.agent.Now(), t, l.agent.stored(t, reserved.Key), reserved.Estimate-actual, reserved.SpentAt)
 	case actual > reserved.Estimate:
 		return l.Charge(reserved.Key, actual-reserved.Estimate)
 	}
