@@ -135,8 +135,7 @@ func (s *splitter) share(claim Claim) Share {
 	}
 	wanted := tokens.Accrued(rate, capIntervals*s.Interval) + capCalls*claim.Cost + min(plenty, plentyCalls*claim.Cost)
 	mayIdle := s.MayIdle / s.holders
-	canSpare := mayIdle >= claim.Cost && s.MayIdle >= leastCalls*claim.Cost
-	if s.starving(claim) && (canSpare || s.Final) {
+	if s.starving(claim) && (mayIdle >= claim.Cost || s.Final) {
 		mayIdle = tokens.Add(mayIdle, tokens.Accrued(claim.Demand, drainSpan)+s.leastCap(claim))
 	}
 	return Share{Rate: rate, Cap: min(wanted, mayIdle, s.Room.Cap)}

@@ -164,7 +164,8 @@ func (h *holder) hear(r *session.Report, usage *protocol.Usage) (moved bool) {
 	moved = usage.Demand/2 > h.demand || usage.Demand < h.demand/2
 	h.demand, h.cost = usage.Demand, max(usage.Cost, 1)
 	h.holds = usage.Holding()
-	h.toldAt = r.Now
+	// The report is answered with the level, and so is the next, which may be a little late.
+	h.toldAt = r.Now + protocol.DefaultInterval/10
 	return moved
 }
 

@@ -30,9 +30,8 @@ var tuning = []mutant.Change{
 	without("headroom", targets, "s.total/2)", "0)"),
 	without("a margin in an overload", targets, "claim.Demand += claim.Demand / 4", ""),
 	without("more for a starving holder", targets, "drainSpan = 10 * time.Millisecond", "drainSpan = 0"),
-	without("that only if a call may idle", targets, "mayIdle >= claim.Cost && s.MayIdle", "s.MayIdle"),
-	without("that only if three may in all", targets, " && s.MayIdle >= leastCalls*claim.Cost", ""),
-	without("that always below a capped daemon", targets, "canSpare || s.Final", "canSpare"),
+	without("that only if a call may idle", targets, "mayIdle >= claim.Cost ||", "true ||"),
+	without("that always below a capped daemon", targets, " || s.Final", ""),
 
 	without("a tolerance for cuts", moves, "have-most > most/tolerance", "have > most"),
 	without("a tolerance for growth", moves, "to.Rate-from.Rate > from.Rate/tolerance", "to.Rate > from.Rate"),
