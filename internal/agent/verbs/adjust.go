@@ -15,7 +15,9 @@ func (l *Limiter) Refund(key string, n int64) error {
 	if err != nil {
 		return err
 	}
-	key = l.agent.stored(t, key)
+	if marked(key) {
+		key = l.agent.stored(t, key)
+	}
 	if t.Find(key).Refund(n) {
 		return nil
 	}
@@ -29,7 +31,9 @@ func (l *Limiter) Charge(key string, n int64) error {
 	if err != nil {
 		return err
 	}
-	key = l.agent.stored(t, key)
+	if marked(key) {
+		key = l.agent.stored(t, key)
+	}
 	if _, ok := t.Find(key).Take(n); ok {
 		return nil
 	}

@@ -13,8 +13,10 @@ const fewChecks = 4
 
 // AllowAll charges every check or none, and fills in an empty decision.
 func (a *Agent) AllowAll(ctx context.Context, checks []ration.Check, d *ration.Decision) error {
-	if err := a.AwaitRules(ctx); err != nil {
-		return err
+	if ctx.Err() != nil || a.Core.Rules() == nil {
+		if err := a.AwaitRules(ctx); err != nil {
+			return err
+		}
 	}
 	pending, err := a.BeginAllowAll(checks, d)
 	if pending != nil {
@@ -31,9 +33,13 @@ func (a *Agent) BeginAllowAll(checks []ration.Check, d *ration.Decision) (pendin
 	var room [fewChecks]core.Draw
 	draws := room[:0]
 	for i := range checks {
-		if t := a.Core.Table(checks[i].Rule); t != nil {
-			draws = append(draws, core.Draw{Found: t.Find(a.stored(t, checks[i].Key)), Cost: checks[i].Cost})
+		check := &checks[i]
+		t := a.Core.Table(check.Rule)
+		if t == nil || marked(check.Key) {
+			break
 		}
+		draws = append(draws, core.Draw{})
+		draws[i].Found, draws[i].Cost = t.Find(check.Key), check.Cost
 	}
 	if len(draws) == len(checks) {
 		if least, remaining, ok := core.TakeAll(draws); ok {

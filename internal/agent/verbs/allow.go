@@ -16,7 +16,9 @@ func (l *Limiter) Allow(ctx context.Context, key string, n int64, d *ration.Deci
 			return err
 		}
 	}
-	key = l.agent.stored(t, key)
+	if marked(key) {
+		key = l.agent.stored(t, key)
+	}
 	found := t.Find(key)
 	d.Allowed, d.Rule = true, l.rule
 	if found.TakeOwn(n, &d.Remaining) {
@@ -35,7 +37,9 @@ func (l *Limiter) BeginAllow(key string, n int64, d *ration.Decision) (*Pending,
 	if err != nil {
 		return nil, err
 	}
-	key = l.agent.stored(t, key)
+	if marked(key) {
+		key = l.agent.stored(t, key)
+	}
 	found := t.Find(key)
 	d.Allowed, d.Rule = true, l.rule
 	if found.TakeOwn(n, &d.Remaining) {
@@ -75,7 +79,9 @@ func (l *Limiter) Peek(ctx context.Context, key string) (ration.Decision, error)
 	if err != nil {
 		return ration.Decision{}, err
 	}
-	key = l.agent.stored(t, key)
+	if marked(key) {
+		key = l.agent.stored(t, key)
+	}
 	found := t.Find(key)
 	if remaining, ok := found.Take(0); ok {
 		return ration.Decision{Allowed: true, Remaining: remaining, Rule: l.rule}, nil

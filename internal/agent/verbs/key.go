@@ -18,15 +18,11 @@ func (a *Agent) WithStoredKeys() *Agent {
 // calls it once, before it looks the key up. A key that holds permits is always
 // stored as it is, since Envoy has no concurrency rules.
 func (a *Agent) stored(t *core.Table, key string) string {
-	if key != "" && key[0] == compiled.CarriedMark[0] {
-		return a.storedText(t, key)
-	}
-	return key
-}
-
-func (a *Agent) storedText(t *core.Table, key string) string {
-	if a.keysAreStored {
+	if !marked(key) || a.keysAreStored {
 		return key
 	}
 	return ruleset.TextKey(t.Rule(), key)
 }
+
+// marked is small enough to inline, and so spares the fast paths the call of stored.
+func marked(key string) bool { return key != "" && key[0] == compiled.CarriedMark[0] }

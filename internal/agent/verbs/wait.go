@@ -11,8 +11,8 @@ import (
 
 // Wait waits until it has spent n tokens, or sheds the call.
 func (l *Limiter) Wait(ctx context.Context, key string, n int64) error {
-	if t := l.atHand(ctx); t != nil {
-		if _, ok := t.Find(l.agent.stored(t, key)).Take(n); ok {
+	if t := l.atHand(ctx); t != nil && !marked(key) {
+		if _, ok := t.Find(key).Take(n); ok {
 			return nil
 		}
 	}
