@@ -12,11 +12,11 @@ type Permit struct {
 	Decision
 	released atomic.Bool
 
-	permitClaim
-	release func()
+	permitClaim //nolint:unused // Package claim reaches it through a promoted method.
+	release     func()
 }
 
-type permitClaim = claim.PermitField
+type permitClaim = claim.PermitField //nolint:unused // It keeps the embedded field unexported.
 
 // NewPermit returns a permit that release gives back, for other implementations
 // of Limiter. release may be nil.

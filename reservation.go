@@ -14,11 +14,11 @@ type Reservation struct {
 	Decision
 	settled atomic.Bool
 
-	reservationClaim
-	settle func(actual int64) error
+	reservationClaim //nolint:unused // Package claim reaches it through a promoted method.
+	settle           func(actual int64) error
 }
 
-type reservationClaim = claim.ReservationField
+type reservationClaim = claim.ReservationField //nolint:unused // It keeps the embedded field unexported.
 
 // NewReservation returns a reservation that settle corrects, for other
 // implementations of Limiter. settle may be nil.
