@@ -24,6 +24,8 @@ type Pool struct {
 	former *former
 	// room spares the commonest kind an allocation.
 	room steady
+	// calendarRoom does the same for a quota that is unpacked.
+	calendarRoom calendar
 }
 
 // Fill makes the pool a full one under limit.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/ration-limiter/ration/internal/base/packing"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -163,6 +164,30 @@ func TestLoweringAndRestoringABurstMintsNothingAcrossFailovers(t *testing.T) {
 				if pool.Limit() == high {
 					require.LessOrEqual(t, pool.Level(), highest.Level())
 				}
+			},
+		})
+	})
+}
+
+func TestAPoolIsTheSameOnceUnpacked(t *testing.T) {
+	limits := rapid.Map(rapid.SampledFrom([]string{
+		"limit: 100/s", "limit: 7/day", "quota: 50/day", "limit: 20/min, strict: true", "concurrency: 5",
+	}), func(yaml string) *rules.Limit { return limitOf(t, yaml) })
+	rapid.Check(t, func(t *rapid.T) {
+		pool, now := full(limits.Draw(t, "limit")), time.Duration(0)
+		amount := func() int64 { return rapid.Int64Range(1, 30).Draw(t, "amount") }
+		span := func() time.Duration { return time.Duration(rapid.Int64Range(0, int64(time.Minute)).Draw(t, "span")) }
+		t.Repeat(map[string]func(*rapid.T){
+			"advance": func(*rapid.T) { now += span(); pool.Advance(at(now)) },
+			"charge":  func(*rapid.T) { pool.Charge(amount(), now-span()) },
+			"refund":  func(*rapid.T) { pool.Refund(at(now), amount(), now-span()) },
+			"edit":    func(*rapid.T) { pool.Edit(at(now), limits.Draw(t, "to")) },
+			"": func(*rapid.T) {
+				writer := packing.Writer(nil)
+				pool.Pack(&writer, pool.Limit())
+				reader, unpacked := packing.Reader(writer.Bytes()), new(tokens.Pool)
+				unpacked.Pack(&reader, pool.Limit())
+				require.Equal(t, pool.Describe(), unpacked.Describe())
 			},
 		})
 	})

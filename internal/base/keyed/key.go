@@ -29,6 +29,10 @@ func (k *Key) SetName(name string) {
 	}
 }
 
+// BorrowName names a key that no Index holds, for as long as the caller's string
+// lasts. SetName may follow.
+func (k *Key) BorrowName(name string) { k.name = name }
+
 // Name returns the key's name.
 func (k *Key) Name() string { return k.name }
 

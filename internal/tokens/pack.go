@@ -1,0 +1,138 @@
+package tokens
+
+import (
+	"time"
+
+	"github.com/ration-limiter/ration/internal/base/packing"
+	"github.com/ration-limiter/ration/rules"
+)
+
+// itemBytes is the size of a slot, a stretch or a peak, with its list's slack.
+const itemBytes = 24
+
+// ListBytes returns about how much memory the pool's lists take.
+func (p *Pool) ListBytes() int64 {
+	switch kind := p.kind.(type) {
+	case *window:
+		return int64(len(kind.slots)) * itemBytes
+	case *steady:
+		if h := kind.history; h != nil {
+			return int64(len(h.waste)+len(h.peaks)) * itemBytes
+		}
+	}
+	return 0
+}
+
+// Pack writes all of a pool but its limit, or reads it into a zero Pool.
+// A field that is added to a pool or a kind must be added here.
+func (p *Pool) Pack(packer *packing.Packer, limit *rules.Limit) {
+	if packer.Reading() {
+		p.limit = limit
+		p.kind = p.emptyKind()
+	}
+	hasFormer := p.former != nil
+	packer.Flags(&hasFormer)
+	switch kind := p.kind.(type) {
+	case *steady:
+		kind.pack(packer, limit)
+	case *calendar:
+		packing.Near(packer, &kind.left, limit.Burst)
+		packing.Int(packer, &kind.turnsAt)
+	case *window:
+		kind.pack(packer, limit)
+	case *permits:
+		packing.Near(packer, &kind.count, limit.Burst)
+	}
+	if hasFormer {
+		packing.Need(&p.former).pack(packer)
+	}
+}
+
+func (p *Pool) emptyKind() kind {
+	switch p.limit.Kind {
+	case rules.Bucket:
+		return &p.room
+	case rules.Quota:
+		return &p.calendarRoom
+	case rules.Strict:
+		return &window{}
+	default:
+		return &permits{}
+	}
+}
+
+func (b *Bucket) pack(p *packing.Packer, most int64) {
+	packing.Near(p, &b.Level, most)
+	packing.Int(p, &b.part)
+	packing.Int(p, &b.at)
+}
+
+func (s *steady) pack(p *packing.Packer, limit *rules.Limit) {
+	s.count.pack(p, limit.Burst)
+	neverFull, neverCharged, hasHistory := s.fullAt == LongAgo, s.chargedAt == LongAgo, s.history != nil
+	p.Flags(&neverFull, &neverCharged, &hasHistory)
+	packing.Near(p, &s.fullAt, longAgoOr(neverFull, s.count.at))
+	packing.Near(p, &s.chargedAt, longAgoOr(neverCharged, s.count.at))
+	if hasHistory {
+		packing.Need(&s.history).pack(p, s.count.at)
+	}
+}
+
+func longAgoOr(longAgo bool, other time.Duration) time.Duration {
+	if longAgo {
+		return LongAgo
+	}
+	return other
+}
+
+func (h *history) pack(p *packing.Packer, now time.Duration) {
+	packing.Len(p, &h.waste)
+	for i := range h.waste {
+		packing.Near(p, &h.waste[i].to, now)
+		packing.Near(p, &h.waste[i].from, h.waste[i].to)
+	}
+	packing.Len(p, &h.peaks)
+	for i := range h.peaks {
+		packing.Near(p, &h.peaks[i].at, now)
+		packing.Int(p, &h.peaks[i].lacked)
+	}
+}
+
+func (w *window) pack(p *packing.Packer, limit *rules.Limit) {
+	packing.Near(p, &w.left, limit.Burst)
+	packing.Int(p, &w.now)
+	packing.Len(p, &w.slots)
+	for i := range w.slots {
+		packing.Near(p, &w.slots[i].backAt, w.now)
+		packing.Int(p, &w.slots[i].amount)
+	}
+}
+
+func (f *former) pack(p *packing.Packer) {
+	f.count.pack(p, 0)
+	packing.Int(p, &f.rate.Tokens)
+	packing.Int(p, &f.rate.Micros)
+	packing.Near(p, &f.endsAt, f.count.at)
+}
+
+// Pack is Pool.Pack for a snapshot, which is shortest if it was taken under limit.
+func (s *Snapshot) Pack(p *packing.Packer, limit *rules.Limit) {
+	turns, drains, hasFormer := s.TurnsAt != 0, s.Drains != 0, s.Former != 0 || s.FormerFor != 0
+	accrues := s.Progress != 0
+	p.Flags(&accrues, &turns, &drains, &hasFormer, &s.FormerSteady)
+	packing.Near(p, &s.Burst, limit.Burst)
+	packing.Near(p, &s.Level, s.Burst)
+	if accrues {
+		packing.Int(p, &s.Progress)
+	}
+	if turns {
+		packing.Int(p, &s.TurnsAt)
+	}
+	if drains {
+		packing.Int(p, &s.Drains)
+	}
+	if hasFormer {
+		packing.Int(p, &s.Former)
+		packing.Int(p, &s.FormerFor)
+	}
+}
