@@ -11,8 +11,8 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// account is all that the leader has of one key. A dropped account is used again,
-// so nothing but an alarm may outlast it.
+// account is all that the leader has of one key. A packed or dropped account is
+// used again, so nothing but an alarm may outlast it.
 type account struct {
 	keyed.Key
 	count
@@ -24,14 +24,24 @@ type account struct {
 
 // filing is where the shard keeps an account.
 type filing struct {
-	block  *block
-	table  *table
+	block *block
+	table *table
+	shelf *shelf
+	// price is what the budget counts for it while it is filed.
+	price  int32
 	shard  uint16
 	hashed bool
+	filed  bool
+	// opens counts its users while it is not filed.
+	opens uint8
+	// restored is set while its pool is what stored records imply, and no more.
+	restored bool
+	// unused is set from loading until an agent mentions it.
+	unused bool
 	// unsaved is set until a checkpoint has taken the account's last change.
 	unsaved bool
 	// Whether the account is on its shard's lists.
-	onIdle, onChanged, onUnsaved bool
+	onChanged, onUnsaved bool
 }
 
 // extra is the parts of an account that few keys need.
@@ -41,8 +51,6 @@ type extra struct {
 	pausedUntil time.Duration
 	// keepUntil holds an account that would otherwise be the same as none.
 	keepUntil time.Duration
-	// override is a hashed bucket's.
-	override string
 }
 
 func (a *account) needExtra() *extra {
@@ -86,6 +94,10 @@ func (a *account) keepUntil(until time.Duration) {
 
 // takeRecord applies a record from an earlier term, with its pause.
 func (a *account) takeRecord(at tokens.Moment, record *protocol.Record) bool {
+	if a.hashed && (!record.Hashed || record.Key.Name != a.Name()) {
+		a.foldIn(at, record)
+		return true
+	}
 	if !a.count.takeRecord(at, record) {
 		return false
 	}
@@ -99,13 +111,19 @@ func (a *account) takeRecord(at tokens.Moment, record *protocol.Record) bool {
 	return true
 }
 
-// untilIdle returns how long the account must at least be kept. A full,
-// unshared pool is the same as no account.
-func (a *account) untilIdle(at tokens.Moment) time.Duration {
+// untilFresh returns how long the account's numbers need to be those of a new one.
+func (a *account) untilFresh(at tokens.Moment) time.Duration {
 	wait := a.pool.UntilFresh(at)
 	if a.extra != nil {
 		wait = max(wait, a.paused(at.Now), a.extra.keepUntil-at.Now)
 	}
+	return wait
+}
+
+// untilIdle returns how long the account must at least be kept. A full,
+// unshared pool is the same as no account.
+func (a *account) untilIdle(at tokens.Moment) time.Duration {
+	wait := a.untilFresh(at)
 	if a.shared != nil || a.hasQueue() || a.unsaved || a.onUnsaved || a.onChanged {
 		wait = max(wait, time.Second)
 	}

@@ -9,7 +9,7 @@ import (
 // Totals counts a rule's tokens since the term began.
 type Totals struct {
 	Admitted, Refused int64
-	// Hashed counts the uses of hashed buckets, by keys beyond the rule's cap.
+	// Hashed counts the uses of hashed buckets, by keys that found no room.
 	Hashed int64
 }
 

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/base/fifo"
+	"github.com/ration-limiter/ration/internal/base/keyed"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/session"
+	"github.com/ration-limiter/ration/internal/tokens"
 )
 
 // Checkpoint is one round of storing changed keys. The driver calls Next and
@@ -17,13 +19,17 @@ type Checkpoint struct {
 	ledger    *Ledger
 	begun     time.Duration
 	applied   map[*session.Member]uint64
-	accounts  []unsavedAccount
+	lots      []lot
+	left      int
 	unmatched []protocol.Record
 }
 
-type unsavedAccount struct {
-	*account
-	// lasts is how long the key's state matters.
+// lot is a filed account that a round has yet to give, or some of a shelf's packed ones.
+type lot struct {
+	shelf   *shelf
+	account *account
+	packed  []keyed.Hash
+	// lasts is how long their states matter.
 	lasts time.Duration
 }
 
@@ -41,8 +47,25 @@ func (l *Ledger) Resave(now time.Duration, part, parts int) {
 				a.noteChange(now)
 				s.listUnsaved(a)
 			})
+			for _, f := range s.shelves {
+				l.resavePacked(l.moment(now), s, f)
+			}
 		})
 	}
+}
+
+func (l *Ledger) resavePacked(at tokens.Moment, s *shard, f *shelf) {
+	f.eachPacked(func(name string, label label) {
+		switch {
+		case label.listed:
+		case protocol.Slow(f.limits.get(label.limit)):
+			label.listed = true
+			relabel(f.packed.Find(name), label)
+			f.list(name, label.idleTime()-at.Now)
+		default:
+			l.change(at, s, f, name, func(a *account) { a.noteChange(at.Now) })
+		}
+	})
 }
 
 // Checkpoint begins a round. It returns nil while the leader still waits for agents.
@@ -55,18 +78,27 @@ func (l *Ledger) Checkpoint(now time.Duration) *Checkpoint {
 	for _, m := range l.members.All() {
 		c.applied[m] = m.Applied()
 	}
-	for i := range l.shards {
-		s := &l.shards[i]
-		s.locked(func() {
-			s.takeUnsaved(func(a *account) {
-				a.unsaved = true // That keeps it until Next.
-				c.accounts = append(c.accounts, unsavedAccount{a, max(a.pool.UntilFresh(at), a.paused(now))})
-			})
-		})
-	}
+	l.eachShard(func(s *shard) { c.takeUnsaved(at, s) })
 	// Where the write budget is short, the keys that would lose most go first.
-	slices.SortFunc(c.accounts, func(a, b unsavedAccount) int { return cmp.Compare(b.lasts, a.lasts) })
+	slices.SortFunc(c.lots, func(a, b lot) int { return cmp.Compare(b.lasts, a.lasts) })
 	return c
+}
+
+func (c *Checkpoint) takeUnsaved(at tokens.Moment, s *shard) {
+	for _, a := range s.unsaved {
+		a.onUnsaved = false
+		a.unsaved = true // That keeps it filed until Next.
+		c.lots = append(c.lots, lot{shelf: a.shelf, account: a, lasts: max(a.pool.UntilFresh(at), a.paused(at.Now))})
+		c.left++
+	}
+	s.unsaved = nil
+	for _, f := range s.shelves {
+		if len(f.unsaved) > 0 {
+			c.lots = append(c.lots, lot{shelf: f, packed: f.unsaved, lasts: f.lasts})
+			c.left += len(f.unsaved)
+			f.unsaved, f.lasts = nil, 0
+		}
+	}
 }
 
 // waitsForAgents is Recovering, but also waits until the end of recovery has come to every key.
@@ -80,26 +112,51 @@ func (l *Ledger) waitsForAgents(now time.Duration) bool {
 }
 
 // Left returns how many keys the round has yet to give.
-func (c *Checkpoint) Left() int { return len(c.accounts) + len(c.unmatched) }
+func (c *Checkpoint) Left() int { return c.left + len(c.unmatched) }
 
 // Next returns the current records of up to most keys, slowest first.
 func (c *Checkpoint) Next(now time.Duration, most int) []protocol.Record {
 	l := c.ledger
 	at := l.moment(now)
 	records := make([]protocol.Record, 0, min(most, c.Left()))
-	for _, a := range fifo.Take(&c.accounts, most) {
-		s := &l.shards[a.shard]
+	for len(c.lots) > 0 && len(records) < most {
+		lot := &c.lots[0]
+		s := &l.shards[lot.shelf.shard]
+		give := func(a *account) {
+			records = append(records, protocol.Record{Key: a.key(), State: l.state(at, s, a), Hashed: a.hashed})
+		}
 		s.locked(func() {
-			a.advance(at)
-			records = append(records, protocol.Record{Key: a.key(), State: l.state(at, s, a.account), Hashed: a.hashed})
-			a.unsaved = false
+			if a := lot.account; a != nil {
+				a.advance(at)
+				give(a)
+				a.unsaved = false
+				c.left--
+			}
+			for _, hash := range fifo.Take(&lot.packed, most-len(records)) {
+				l.takeListed(at, s, lot.shelf, hash, give)
+				c.left--
+			}
 		})
+		if len(lot.packed) == 0 {
+			fifo.Take(&c.lots, 1)
+		}
 	}
 	for _, record := range fifo.Take(&c.unmatched, most-len(records)) {
 		record.Age += now
 		records = append(records, record)
 	}
 	return records
+}
+
+// takeListed shows the account that a shelf has listed by its hash, unless it has gone since.
+func (l *Ledger) takeListed(at tokens.Moment, s *shard, f *shelf, hash keyed.Hash, give func(*account)) {
+	f.packed.WithHash(hash, func(name string, value []byte) {
+		if label := readLabel(value); label.listed {
+			label.listed = false
+			relabel(value, label)
+			l.peek(at, s, f, name, give)
+		}
+	})
 }
 
 // Stored ends the round. Agents may then forget what it holds, and those that

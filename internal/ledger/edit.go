@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/ruleset"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -13,27 +14,28 @@ import (
 func (l *Ledger) SetRules(now time.Duration, set *rules.Set) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	at, book := l.moment(now), l.rulebook.Load().revise(set, len(l.shards))
+	old := l.rulebook.Load()
+	at, book := l.moment(now), old.revise(set, len(l.shards), &l.memory)
 	l.rulebook.Store(book)
 	edited := map[*table]bool{}
 	for rule := range set.All() {
 		t := book.tables[rule.Name]
-		if t.rule.Swap(rule) != rule {
+		switch before := t.rule.Swap(rule); {
+		case before == rule:
+		case ruleset.DifferOnlyInKeys(before, rule):
+			l.editKeys(at, t, ruleset.ChangedKeys(before, rule))
+		default:
 			edited[t] = true
 		}
 	}
 	if len(edited) > 0 {
-		l.eachAccount(func(s *shard, a *account) {
-			if edited[a.table] {
-				l.edit(at, s, a)
-			}
-		})
+		l.eachShard(func(s *shard) { l.editTables(at, s, edited) })
 	}
-	for _, record := range l.unmatched.take(now, book.limits) {
-		l.withAccount(at, record.Key, placeOf(&record), func(_ *shard, a *account) {
-			a.takeRecord(at, &record)
-			a.noteChange(now)
-		})
+	if len(old.tables) > old.set.Len() {
+		l.eachShard(func(s *shard) { s.dropShelves(book) })
+	}
+	for _, record := range l.unmatched.take(now, book.limitsStored) {
+		l.takeStored(at, &record, true)
 	}
 	for _, m := range l.members.All() {
 		m.Link().SetRules(set)
@@ -41,31 +43,68 @@ func (l *Ledger) SetRules(now time.Duration, set *rules.Set) {
 	l.rouse()
 }
 
-// currentLimit returns the limit that an account's rule gives it now.
-func (a *account) currentLimit() *rules.Limit {
-	rule := a.rule()
-	match := rule.Match(a.Name())
-	switch {
-	case !a.hashed || match.Override == a.extra.override:
-		return match.Limit
-	case a.extra.override == "":
-		// A hashed bucket is named after its first key, whose override is not the others'.
-		return &rule.Limit
-	default:
-		return a.limit()
+// limitsStored reports whether a record's key or bucket has a limit.
+func (b *rulebook) limitsStored(key unmatchedKey) bool {
+	rule := b.set.Get(key.Rule)
+	if rule == nil || !key.hashed {
+		return b.limits(key.Key)
+	}
+	return storedBucket(rule, key.Name).limit(rule) != nil
+}
+
+func (l *Ledger) editKeys(at tokens.Moment, t *table, names []string) {
+	for _, name := range names {
+		s := &l.shards[l.shardOf(name)]
+		s.locked(func() { l.change(at, s, t.parts[s.index].own, name, func(a *account) { l.edit(at, s, a) }) })
 	}
 }
 
-func (l *Ledger) edit(at tokens.Moment, s *shard, a *account) {
-	limit := a.currentLimit()
-	if limit.Kind == rules.Unlimited {
-		return // Agents stop asking; the account refills in case the limit returns.
+func (l *Ledger) editTables(at tokens.Moment, s *shard, edited map[*table]bool) {
+	edit := func(a *account) { l.edit(at, s, a) }
+	s.idle.Each(func(a *account) {
+		if edited[a.table] {
+			l.change(at, s, a.shelf, a.Name(), edit)
+		}
+	})
+	for _, f := range s.shelves {
+		if !edited[f.table] {
+			continue
+		}
+		f.eachPacked(func(name string, label label) {
+			if limit := f.currentLimit(name); limit != nil && *limit != *f.limits.get(label.limit) {
+				l.change(at, s, f, name, edit)
+			}
+		})
 	}
-	if *limit == *a.limit() {
+}
+
+// currentLimit returns the limit that the rule gives an account now. Without one,
+// agents stop asking, and the account refills in case the limit returns.
+func (f *shelf) currentLimit(name string) *rules.Limit {
+	rule := f.table.rule.Load()
+	if f.hashed {
+		id, _ := parseBucket(name)
+		return id.limit(rule)
+	}
+	if limit := rule.Match(name).Limit; limit.Kind != rules.Unlimited {
+		return limit
+	}
+	return nil
+}
+
+// followRule lets go of an earlier version of the rule, which gave the same limit.
+func (a *account) followRule(at tokens.Moment) {
+	if limit := a.shelf.currentLimit(a.Name()); limit != nil && *limit == *a.limit() {
 		a.count.edit(at, limit)
+	}
+}
+
+// edit moves an open account to its current limit.
+func (l *Ledger) edit(at tokens.Moment, s *shard, a *account) {
+	limit := a.shelf.currentLimit(a.Name())
+	if limit == nil || *limit == *a.limit() {
 		return
 	}
-	a.advance(at)
 	a.noteChange(at.Now)
 	before := a.pool.Level()
 	_, afterMissing := l.sinceGaveUp(at.Now, a)
@@ -76,5 +115,4 @@ func (l *Ledger) edit(at tokens.Moment, s *shard, a *account) {
 	}
 	a.noteChange(at.Now)
 	l.react(at, s, a)
-	s.touch(at, a)
 }

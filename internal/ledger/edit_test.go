@@ -36,3 +36,23 @@ func TestRestoringABurstThatWasLoweredWithoutALeaderMintsNothing(t *testing.T) {
 	status, _ := ledger.Explain(now, key)
 	require.LessOrEqual(t, status.Level, int64(40))
 }
+
+func TestSettingOneOverrideVisitsOneKey(t *testing.T) {
+	const vip = "{key: vip, limit: 30/day}"
+	m := newTerm(t, ledger.Config{Rules: parse(t, "{name: r, limit: 10/day}"), Shards: 2})
+	m.askEach("r", 1, func(int) string { return "vip" }, 4)
+	m.askEach("r", 100, tenant, 1)
+
+	var other int
+	for i := 0; m.ShardOf(tenant(i)) == m.ShardOf("vip"); i++ {
+		other = i + 1
+	}
+	// An edit that visited other keys would wait for this lock for ever.
+	m.WhileLocked(tenant(other), func() { m.edit("{name: r, limit: 10/day, overrides: [" + vip + "]}") })
+	require.EqualValues(t, 26, m.explain("r", "vip").Level)
+	require.EqualValues(t, 9, m.explain("r", tenant(other)).Level)
+
+	m.edit("{name: r, limit: 10/day, overrides: [{key: '0*', limit: 20/day}]}")
+	require.EqualValues(t, 6, m.explain("r", "vip").Level)
+	require.EqualValues(t, 19, m.explain("r", tenant(other)).Level)
+}

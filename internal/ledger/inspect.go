@@ -61,23 +61,33 @@ func (l *Ledger) Explain(now time.Duration, key protocol.Key) (KeyStatus, bool) 
 	if rule == nil {
 		return KeyStatus{}, false
 	}
-	index, match := l.shardOf(key.Name), rule.Match(key.Name)
-	l.shards[index].mu.Lock()
-	defer l.shards[index].mu.Unlock()
-	part := &book.tables[key.Rule].parts[index]
-	a := cmp.Or(part.find(key.Name), part.findHashed(key.Name, match.Override))
-	if a == nil || match.Limit.Kind == rules.Unlimited {
-		return KeyStatus{Key: key, Limit: *match.Limit, Level: match.Limit.Burst, Reserve: match.Limit.Burst}, true
+	s, t, match := &l.shards[l.shardOf(key.Name)], book.tables[key.Rule], rule.Match(key.Name)
+	status := KeyStatus{Limit: *match.Limit, Level: match.Limit.Burst, Reserve: match.Limit.Burst}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at, f, name := l.moment(now), t.parts[s.index].own, key.Name
+	if bucket, ok := s.widestBucket(t, bucketOf(name, match.Override)); ok && !s.has(f, name) {
+		f, name = t.parts[s.index].hashed, bucket.name()
 	}
-	status := a.status(l.moment(now))
+	if match.Limit.Kind != rules.Unlimited {
+		l.peek(at, s, f, name, func(a *account) {
+			status = a.status(at)
+			status.Holders = a.holders()
+		})
+	}
 	status.Key = key
-	if a.shared != nil {
-		for _, h := range a.shared.book.Holders() {
-			status.Holders = append(status.Holders, HolderStatus{h.Member.ID(), h.Member.Name(), h.Demand, h.Share, h.Booked, h.Capped})
-		}
-	}
-	slices.SortFunc(status.Holders, func(a, b HolderStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	return status, true
+}
+
+func (a *account) holders() (holders []HolderStatus) {
+	if a.shared == nil {
+		return nil
+	}
+	for _, h := range a.shared.book.Holders() {
+		holders = append(holders, HolderStatus{h.Member.ID(), h.Member.Name(), h.Demand, h.Share, h.Booked, h.Capped})
+	}
+	slices.SortFunc(holders, func(a, b HolderStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return holders
 }
 
 // Ranking is the result of a Survey.
@@ -104,28 +114,54 @@ func (l *Ledger) Survey(now time.Duration, n int, include func(rule string) bool
 		}
 		return slices.Insert(list[:min(len(list), n-1)], place, *status)
 	}
-	l.eachAccount(func(_ *shard, a *account) {
-		if recent := a.recent.at(now); recent.admitted|recent.refused == 0 && a.pool.Level() >= 0 || !included[a.table] {
-			return
-		}
-		if n == 0 && a.pool.Level() >= 0 && a.shared == nil {
-			return
-		}
+	matters := func(recent activity, inDebt bool) bool {
+		recent = recent.at(now)
+		return inDebt || n > 0 && recent.admitted|recent.refused != 0
+	}
+	note := func(a *account) {
 		status := a.status(at)
 		if status.Level < 0 {
 			ranking.Debt[status.Key.Rule] = tokens.Add(ranking.Debt[status.Key.Rule], -status.Level)
 		}
 		ranking.Busiest = rank(ranking.Busiest, &status, func(s *KeyStatus) float64 { return s.Admitted + s.Refused })
 		ranking.MostRefused = rank(ranking.MostRefused, &status, func(s *KeyStatus) float64 { return s.Refused })
+	}
+	l.eachShard(func(s *shard) {
+		s.idle.Each(func(a *account) {
+			if included[a.table] && matters(a.recent, a.pool.Level() < a.inUse()) {
+				note(a)
+			}
+		})
+		for _, f := range s.shelves {
+			if !included[f.table] {
+				continue
+			}
+			f.eachPacked(func(name string, label label) {
+				if matters(label.recent, label.inDebt) {
+					l.peek(at, s, f, name, note)
+				}
+			})
+		}
 	})
 	return ranking
 }
 
 // Audit checks the invariant of every key, as far as the ledger can see it.
 func (l *Ledger) Audit() (err error) {
-	l.eachAccount(func(_ *shard, a *account) {
+	check := func(a *account) {
 		if broken := a.audit(); broken != nil && err == nil {
 			err = fmt.Errorf("rule %s, key %q: %w", a.rule().Name, a.Name(), broken)
+		}
+	}
+	l.eachShard(func(s *shard) {
+		s.idle.Each(check)
+		for _, f := range s.shelves {
+			f.eachPacked(func(name string, _ label) {
+				a := l.find(s, f, name)
+				check(a)
+				s.letGo(a)
+				s.release(a)
+			})
 		}
 	})
 	return err

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/base/schedule"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/session"
@@ -25,8 +26,10 @@ type Config struct {
 	Roster []protocol.AgentID
 	// Overlap is how much longer the previous leader may believe that it leads.
 	Overlap time.Duration
-	// Shards is the number of locks over the keys. The default is 64.
+	// Shards is the number of locks over the keys, at most the default of 64.
 	Shards int
+	// KeyBytes is the budget for keys. The default is that of a leader with no memory limit.
+	KeyBytes int64
 	// OnStore, if set, is called when a write to etcd is awaited. It is called
 	// under locks and must not block.
 	OnStore func()
@@ -43,6 +46,8 @@ type Ledger struct {
 
 	rulebook  atomic.Pointer[rulebook]
 	shards    []shard
+	memory    memory
+	crowded   atomic.Bool
 	unmatched unmatched
 	members   session.Members
 
@@ -62,8 +67,10 @@ func New(now time.Duration, wall time.Time, config Config) *Ledger {
 	if l.onStore == nil {
 		l.onStore = func() {}
 	}
-	l.shards = make([]shard, cmp.Or(config.Shards, defaultShards))
-	l.rulebook.Store(new(rulebook).revise(config.Rules, len(l.shards)))
+	l.shards = newShards(cmp.Or(config.Shards, defaultShards), !config.InProcess)
+	l.memory.divide(cmp.Or(config.KeyBytes, budget.Leader.Default()))
+	l.unmatched.setBudget(l.memory.overflow)
+	l.rulebook.Store(new(rulebook).revise(config.Rules, len(l.shards), &l.memory))
 	l.SetInterval(protocol.DefaultInterval)
 	l.setWall(now, wall)
 	l.roster.load(config.Roster)

@@ -31,7 +31,9 @@ func (l *Ledger) pause(at tokens.Moment, s *shard, a *account, span time.Duratio
 
 // tellEveryone sends a key's level to all agents, since any may have the key.
 func (l *Ledger) tellEveryone(at tokens.Moment, s *shard, a *account) {
-	l.members.Tell(protocol.Level{Key: a.key(), State: l.state(at, s, a)})
+	if !a.hashed { // No agent has an entry for a bucket.
+		l.members.Tell(protocol.Level{Key: a.key(), State: l.state(at, s, a)})
+	}
 }
 
 // Reset refills a key and ends its debt and its pause.

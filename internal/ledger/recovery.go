@@ -77,26 +77,6 @@ func (l *Ledger) newEvidence() *evidence {
 	return &evidence{closed: !l.Recovering()}
 }
 
-// Restore takes a checkpointed record. Their order does not matter.
-func (l *Ledger) Restore(now time.Duration, record protocol.Record) {
-	if !record.Valid() {
-		return
-	}
-	at := l.moment(now)
-	if !l.withAccount(at, record.Key, placeOf(&record), func(_ *shard, a *account) { a.takeRecord(at, &record) }) {
-		l.unmatched.keep(now, &record, false)
-	}
-}
-
-// placeOf ignores the cap on keys, or old records of keys that have long refilled
-// would take the room of live ones.
-func placeOf(stored *protocol.Record) placement {
-	if stored.Hashed {
-		return inHashed
-	}
-	return ignoringCap
-}
-
 func (l *Ledger) heardFrom(at tokens.Moment, id protocol.AgentID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

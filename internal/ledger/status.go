@@ -66,7 +66,7 @@ func (l *Ledger) Rules() []RuleStatus {
 	statuses, tables := make([]RuleStatus, 0, book.set.Len()), make([]*table, 0, book.set.Len())
 	for rule := range book.set.All() {
 		t := book.tables[rule.Name]
-		statuses = append(statuses, RuleStatus{Rule: rule.Name, Keys: t.live.Load()})
+		statuses = append(statuses, RuleStatus{Rule: rule.Name, Keys: t.own.live.Load()})
 		tables = append(tables, t)
 	}
 	for i := range l.shards {

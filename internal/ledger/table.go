@@ -3,7 +3,7 @@ package ledger
 import (
 	"sync/atomic"
 
-	"github.com/ration-limiter/ration/internal/base/keyed"
+	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -15,16 +15,18 @@ type rulebook struct {
 	tables map[string]*table
 }
 
-func (b *rulebook) revise(set *rules.Set, shards int) *rulebook {
+func (b *rulebook) revise(set *rules.Set, shards int, memory *memory) *rulebook {
 	next := &rulebook{set: set, tables: make(map[string]*table, set.Len())}
 	for name, t := range b.tables {
-		if set.Get(name) != nil || t.live.Load() > 0 {
+		if set.Get(name) != nil || t.own.live.Load()+t.hashed.live.Load() > 0 {
 			next.tables[name] = t
 		}
 	}
 	for rule := range set.All() {
 		if next.tables[rule.Name] == nil {
 			t := &table{parts: make([]tablePart, shards)}
+			t.own.memory, t.hashed.memory = memory.keys.Part(), memory.overflow.Part()
+			t.hashed.inUse = &memory.hashingRules
 			t.rule.Store(rule)
 			next.tables[rule.Name] = t
 		}
@@ -40,58 +42,30 @@ func (b *rulebook) limits(key protocol.Key) bool {
 
 // table holds one rule's accounts.
 type table struct {
-	rule  atomic.Pointer[rules.Rule]
-	live  atomic.Int64
-	parts []tablePart // by shard, under its lock
+	rule atomic.Pointer[rules.Rule]
+	// own counts the accounts of keys, and hashed those of hashed buckets.
+	own, hashed census
+	parts       []tablePart // by shard, under its lock
 }
 
+// census counts some accounts, and the memory that they take, over all shards.
+type census struct {
+	live   atomic.Int64
+	memory *budget.Part
+	// inUse, if set, counts the censuses that have any account.
+	inUse *atomic.Int64
+}
+
+// add counts one account more, or one less.
+func (c *census) add(change int64) {
+	live := c.live.Add(change)
+	if c.inUse != nil && (live == 0 || live == change) {
+		c.inUse.Add(change)
+	}
+}
+
+// tablePart has no shelves until it needs them.
 type tablePart struct {
-	accounts *keyed.Index[account]
-	hashed   map[protocol.HashedKey]*account
-	totals   Totals
-}
-
-func (p *tablePart) find(name string) *account {
-	if p.accounts == nil {
-		return nil
-	}
-	return p.accounts.Find(name)
-}
-
-// findHashed returns the hashed bucket that a key falls into, or nil.
-func (p *tablePart) findHashed(name, override string) *account {
-	if len(p.hashed) == 0 {
-		return nil
-	}
-	return p.hashed[protocol.HashedKey{Slot: protocol.Slot(name), Override: override}]
-}
-
-func (a *account) hashedKey() protocol.HashedKey {
-	return protocol.HashedKey{Slot: protocol.Slot(a.Name()), Override: a.extra.override}
-}
-
-func (p *tablePart) add(a *account, override string) {
-	if a.hashed {
-		if p.hashed == nil {
-			p.hashed = map[protocol.HashedKey]*account{}
-		}
-		a.needExtra().override = override
-		p.hashed[a.hashedKey()] = a
-		return
-	}
-	if p.accounts == nil {
-		p.accounts = new(keyed.Index[account])
-		p.accounts.Init(1)
-	}
-	p.accounts.Obtain(a.Name(), func() *account { return a })
-	a.table.live.Add(1)
-}
-
-func (p *tablePart) remove(a *account) {
-	if a.hashed {
-		delete(p.hashed, a.hashedKey())
-		return
-	}
-	p.accounts.Remove(a)
-	a.table.live.Add(-1)
+	own, hashed *shelf
+	totals      Totals
 }

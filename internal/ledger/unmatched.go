@@ -7,14 +7,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 const (
-	// Unmatched records are kept for longer than a quota's longest period, and up
-	// to a number that only a deleted rule with many keys reaches.
+	// Unmatched records are kept for longer than a quota's longest period.
 	unmatchedSpan = 35 * 24 * time.Hour
-	maxUnmatched  = 1 << 20
+	// unmatchedBytes is what one costs without its names.
+	unmatchedBytes = 300
 )
 
 // unmatched holds an earlier term's records of keys that have no limit now, because
@@ -25,11 +26,21 @@ type unmatched struct {
 	// records has each Age as of time zero, so it may be negative.
 	records map[unmatchedKey]protocol.Record
 	unsaved bool
+	// They may take most bytes, which only a deleted rule with many keys reaches.
+	memory *budget.Part
+	most   int64
 }
+
+// setBudget leaves at least half of a budget to others.
+func (u *unmatched) setBudget(b *budget.Budget) { u.memory, u.most = b.Part(), b.Size()/2 }
 
 type unmatchedKey struct {
 	protocol.Key
 	hashed bool
+}
+
+func (k unmatchedKey) bytes() int64 {
+	return unmatchedBytes + int64(len(k.Rule)+len(k.Name)) + nameSurcharge(k.Name)
 }
 
 func (u *unmatched) keep(now time.Duration, record *protocol.Record, unsaved bool) {
@@ -37,8 +48,11 @@ func (u *unmatched) keep(now time.Duration, record *protocol.Record, unsaved boo
 	defer u.mu.Unlock()
 	key := unmatchedKey{record.Key, record.Hashed}
 	old, known := u.records[key]
-	if !record.State.Newer(&old.State) || record.Age > unmatchedSpan || !known && len(u.records) >= maxUnmatched {
+	if !record.State.Newer(&old.State) || record.Age > unmatchedSpan || !known && u.memory.Used() >= u.most {
 		return
+	}
+	if !known {
+		u.memory.Add(key.bytes())
 	}
 	if u.records == nil {
 		u.records = map[unmatchedKey]protocol.Record{}
@@ -50,17 +64,19 @@ func (u *unmatched) keep(now time.Duration, record *protocol.Record, unsaved boo
 }
 
 // take removes and returns the records that have a limit again.
-func (u *unmatched) take(now time.Duration, limited func(protocol.Key) bool) (records []protocol.Record) {
+func (u *unmatched) take(now time.Duration, limited func(unmatchedKey) bool) (records []protocol.Record) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	maps.DeleteFunc(u.records, func(key unmatchedKey, record protocol.Record) bool {
+	for key, record := range u.records {
 		record.Age += now
-		if limited(key.Key) {
+		if limited(key) {
 			records = append(records, record)
-			return true
+		} else if record.Age <= unmatchedSpan {
+			continue
 		}
-		return record.Age > unmatchedSpan
-	})
+		delete(u.records, key)
+		u.memory.Add(-key.bytes())
+	}
 	slices.SortFunc(records, func(a, b protocol.Record) int { return cmp.Compare(a.State.Serial, b.State.Serial) })
 	return records
 }

@@ -2,13 +2,16 @@ package protocol
 
 import "github.com/cespare/xxhash/v2"
 
-// HashedBuckets is how many buckets limit a rule's keys beyond its cap.
+// HashedBuckets is how many buckets limit a rule's keys beyond an agent's cap.
 const HashedBuckets = 1 << 14
 
-// Slot returns the hashed bucket of a key. It is the same in every process.
-func Slot(name string) uint64 { return xxhash.Sum64String(name) % HashedBuckets }
+// Hash spreads keys over hashed buckets. It is the same in every process.
+func Hash(name string) uint64 { return xxhash.Sum64String(name) }
 
-// HashedKey names a hashed bucket. Keys with different limits are kept apart.
+// Slot returns the hashed bucket of a key on an agent.
+func Slot(name string) uint64 { return Hash(name) % HashedBuckets }
+
+// HashedKey names an agent's hashed bucket. Keys with different limits are kept apart.
 type HashedKey struct {
 	Slot     uint64
 	Override string

@@ -86,6 +86,14 @@ func ChangedKeys(before, after *rules.Rule) []string {
 	return overridesOf(after).ChangedKeys(overridesOf(before))
 }
 
+// DifferOnlyInKeys reports whether every key but the ChangedKeys has the same
+// limit under two versions of a rule.
+func DifferOnlyInKeys(before, after *rules.Rule) bool {
+	carries := func(rule *rules.Rule) bool { return access.Body(rule).Head.Envoy != nil }
+	return before.Limit == after.Limit && carries(before) == carries(after) &&
+		slices.EqualFunc(overridesOf(before).Patterns(), overridesOf(after).Patterns(), (*override).Equal)
+}
+
 func diffRule(before, after *rules.Rule) RuleDelta {
 	d := RuleDelta{Head: Head(after)}
 	for _, key := range ChangedKeys(before, after) {

@@ -57,6 +57,21 @@ func Override(rule *rules.Rule, key string) (rulespec.Override, bool) {
 	return all[0], true
 }
 
+// LimitOf returns the limit of the keys for which a Match that is not Exact names
+// an override, or nil if the rule has no such override.
+func LimitOf(rule *rules.Rule, override string) *rules.Limit {
+	if override == "" {
+		return &rule.Limit
+	}
+	if o := overridesOf(rule).Get(override); o != nil {
+		return &o.Value
+	}
+	if carried := rule.Match(override); carried.Override == override {
+		return carried.Limit
+	}
+	return nil
+}
+
 // Patterns returns the keys of the overrides that are patterns, in order.
 func Patterns(rule *rules.Rule) []string { return keysOf(overridesOf(rule).Patterns()) }
 

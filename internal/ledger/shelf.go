@@ -1,0 +1,133 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/ration-limiter/ration/internal/base/keyed"
+	"github.com/ration-limiter/ration/internal/base/packing"
+	"github.com/ration-limiter/ration/internal/base/schedule"
+	"github.com/ration-limiter/ration/internal/tokens"
+)
+
+// shelf holds one shard's accounts of one rule: those of its keys, or those of
+// its hashed buckets.
+//
+// An account has two forms. Most are packed into a few dozen bytes, and are whole
+// only from open to touch. One that has holders or waiting asks, or is too large
+// to pack, is filed: it stays whole, in the index and on the shard's wheel.
+type shelf struct {
+	table  *table
+	census *census
+	shard  uint16
+	hashed bool
+	// widths has a bit for each width of hashed bucket that it has held.
+	widths uint32
+
+	filed  keyed.Index[account]
+	packed keyed.Store
+	limits limitList
+
+	// unsaved lists the packed accounts that wait for a checkpoint, and lasts is
+	// the longest that one of them needs to refill.
+	unsaved []keyed.Hash
+	lasts   time.Duration
+	// idleAt is when a packed account may first be the same as none. No sweep
+	// looks for it before restUntil.
+	idleAt, restUntil time.Duration
+}
+
+// needShelf returns a table's shelf in a shard, for keys or for hashed buckets.
+func (s *shard) needShelf(t *table, hashed bool) *shelf {
+	place, census := &t.parts[s.index].own, &t.own
+	if hashed {
+		place, census = &t.parts[s.index].hashed, &t.hashed
+	}
+	if *place == nil {
+		*place = &shelf{table: t, census: census, shard: s.index, hashed: hashed, idleAt: tokens.Forever, restUntil: tokens.LongAgo}
+		(*place).filed.Init(1)
+		s.shelves = append(s.shelves, *place)
+	}
+	return *place
+}
+
+// count notes that an account has been made, or dropped.
+func (f *shelf) count(name string, change int64) {
+	f.census.add(change)
+	f.census.memory.Add(change * nameSurcharge(name))
+}
+
+// put packs an account that will be fresh after wait. It reports false if that takes
+// more than most bytes.
+func (f *shelf) put(now, wait time.Duration, a *account, room []byte, most int) bool {
+	old, had := f.labelOf(a.Name())
+	label := label{
+		listed: old.listed || a.unsaved, inDebt: a.pool.Level() < 0, restored: a.restored, unused: a.unused,
+		idleAt: int64((now + min(wait, longestIdle)) / schedule.Step),
+		limit:  f.limits.add(a.limit()), recent: a.recent,
+	}
+	packer := packing.Writer(room)
+	label.pack(&packer)
+	a.pack(&packer, a.limit())
+	if len(packer.Bytes()) > most {
+		f.limits.remove(label.limit)
+		return false
+	}
+	if had {
+		f.limits.remove(old.limit)
+	}
+	if label.listed && !old.listed {
+		f.list(a.Name(), wait)
+	}
+	f.idleAt = min(f.idleAt, label.idleTime())
+	before := f.packed.Bytes()
+	f.packed.Put(a.Name(), packer.Bytes())
+	f.census.memory.Add(f.packed.Bytes() - before)
+	return true
+}
+
+// list has the next checkpoint take a packed account.
+func (f *shelf) list(name string, lasts time.Duration) {
+	f.unsaved = append(f.unsaved, keyed.HashOf(name))
+	f.lasts = max(f.lasts, lasts)
+}
+
+func (f *shelf) labelOf(name string) (label, bool) {
+	value := f.packed.Find(name)
+	if value == nil {
+		return label{}, false
+	}
+	return readLabel(value), true
+}
+
+// file keeps an account whole. Its packed form stays, outdated, since a checkpoint may look for it.
+func (f *shelf) file(a *account) {
+	a.SetName(a.Name())
+	f.filed.Obtain(a.Name(), func() *account { return a })
+	a.filed = true
+	if value := f.packed.Find(a.Name()); value != nil {
+		label := readLabel(value)
+		label.outdated = true
+		relabel(value, label)
+	}
+}
+
+// unfile undoes file, for an account that has been packed or is dropped.
+func (f *shelf) unfile(a *account) {
+	if a.filed {
+		f.filed.Remove(a)
+		a.setPrice(0)
+	}
+}
+
+// drop forgets an account.
+func (f *shelf) drop(a *account) {
+	f.count(a.Name(), -1)
+	old, had := f.labelOf(a.Name())
+	if !had {
+		return
+	}
+	f.limits.remove(old.limit)
+	before := f.packed.Bytes()
+	f.packed.Delete(a.Name())
+	f.census.memory.Add(f.packed.Bytes() - before)
+}
