@@ -20,6 +20,7 @@ import (
 	"github.com/ration-limiter/ration/internal/access/credential"
 	"github.com/ration-limiter/ration/internal/agent/driver"
 	"github.com/ration-limiter/ration/internal/agent/verbs"
+	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/liblog"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -67,7 +68,8 @@ func Local(rulesYAML string, options ...Option) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := start(config, driver.Local(set))
+	config.KeyBytes = max(config.KeyBytes/2, 1) // The agent is its own leader, which has the other half.
+	a := start(config, driver.Local(set, config.KeyBytes))
 	<-a.Ready()
 	return a, nil
 }
@@ -82,6 +84,12 @@ func configure(options []Option) (driver.Config, error) {
 	}
 	if s.config.MaxKeys < 0 {
 		return s.config, fmt.Errorf("%w: the cap on keys is negative", ErrInvalid)
+	}
+	if s.config.KeyBytes < 0 {
+		return s.config, fmt.Errorf("%w: the memory for keys is negative", ErrInvalid)
+	}
+	if s.config.KeyBytes == 0 {
+		s.config.KeyBytes = budget.Library.Size()
 	}
 	return s.config, nil
 }

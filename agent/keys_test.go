@@ -96,6 +96,7 @@ func TestIdleKeysAreDroppedOnBothSides(t *testing.T) {
 				time.Sleep(20 * time.Second)
 				require.Zero(t, h.stats("r").Keys)
 				require.Zero(t, f.liveKeys("r"))
+				require.Zero(t, h.Stats().KeyBytes)
 				require.Less(t, heapBytes()-before, int64(keys*1024/4))
 
 				reports := h.reports.Load()
@@ -125,4 +126,52 @@ func TestAcquirePastTheCapIsShed(t *testing.T) {
 		_, err = pool.Acquire(t.Context(), "second")
 		require.ErrorIs(t, err, agent.ErrShed)
 	})
+}
+
+func TestKeysKeepWithinTheBudget(t *testing.T) {
+	const budget, keys = 2 << 20, 10_000
+	for _, rule := range []string{"limit: 5/day", "limit: 5/day, mode: optimistic"} {
+		for _, down := range []bool{false, true} {
+			t.Run(fmt.Sprint(rule, ", leader down: ", down), func(t *testing.T) {
+				direct(t, 0, "{name: other, limit: 5/day}, {name: r, "+rule+"}", func(t *testing.T, f *fleet) {
+					h := f.join(agent.WithKeyMemory(budget))
+					time.Sleep(news)
+					h.allowed("r", "known", 2)
+					time.Sleep(news)
+					if down {
+						f.stop()
+					}
+					before := heapBytes()
+					h.flood("r", keys)
+					require.Positive(t, h.stats("r").BeyondCap)
+					stats := h.Stats()
+					require.EqualValues(t, budget, stats.KeyBudget)
+					require.Greater(t, stats.KeyBytes, int64(budget/2))
+					require.LessOrEqual(t, stats.KeyBytes, int64(budget))
+					if down {
+						require.Less(t, heapBytes()-before, int64(budget*3/2))
+					}
+
+					require.Equal(t, 3, h.drain("r", "known"))
+					require.LessOrEqual(t, h.drain("r", "late"), 5)
+					require.Equal(t, 5, h.drain("other", "k"))
+					require.Zero(t, h.stats("other").BeyondCap)
+				})
+			})
+		}
+	}
+}
+
+func TestALocalAgentsBudgetCoversItsLedger(t *testing.T) {
+	const budget = 1 << 20
+	a, err := agent.Local("rules: [{name: r, limit: 5/day}]", agent.WithKeyMemory(budget))
+	require.NoError(t, err)
+	defer a.Close()
+	before := heapBytes()
+	for i := range 5000 {
+		_, err := a.Limiter("r").Allow(t.Context(), fmt.Sprintf("%1024d", i))
+		require.NoError(t, err)
+	}
+	require.Less(t, heapBytes()-before, int64(budget*3/2))
+	require.EqualValues(t, budget, a.Stats().KeyBudget)
 }

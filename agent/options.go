@@ -30,6 +30,11 @@ func WithName(name string) Option { return func(s *settings) { s.config.Name = n
 // WithMaxKeys lowers each rule's cap on the keys that this agent keeps in memory.
 func WithMaxKeys(n int) Option { return func(s *settings) { s.config.MaxKeys = n } }
 
+// WithKeyMemory sets the bytes that this agent may spend on keys, over all rules.
+// The default is an eighth of GOMEMLIMIT or of the container's limit, and 256 MiB
+// without either. Keys that find no room are still limited, by the leader.
+func WithKeyMemory(bytes int64) Option { return func(s *settings) { s.config.KeyBytes = bytes } }
+
 // WithTLS secures the connection.
 func WithTLS(config *tls.Config) Option { return func(s *settings) { s.config.Security.TLS = config } }
 

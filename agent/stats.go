@@ -7,9 +7,11 @@ type Stats struct {
 	// Connected is set while a server answers, and Outage while outage policies apply.
 	Connected, Outage bool
 	// NotReady counts the calls that got ErrNotReady.
-	NotReady   int64
-	Rules      []RuleStats
-	AskLatency Latency
+	NotReady int64
+	// KeyBytes is the memory that keys take, out of KeyBudget. See [WithKeyMemory].
+	KeyBytes, KeyBudget int64
+	Rules               []RuleStats
+	AskLatency          Latency
 }
 
 // RuleStats counts one rule's decisions on this agent. They lag by up to an interval.
@@ -42,6 +44,7 @@ func (a *Agent) Stats() Stats {
 		NotReady:   a.verbs.NotReady(),
 		AskLatency: Latency(core.AskLatency()),
 	}
+	stats.KeyBytes, stats.KeyBudget = a.verbs.KeyMemory()
 	for _, rule := range core.Stats() {
 		stats.Rules = append(stats.Rules, RuleStats(rule))
 	}

@@ -21,6 +21,7 @@ type collector struct {
 
 	decisions, outageDecisions, askedDecisions, keys, beyondCap *prometheus.Desc
 	connected, outage, notReady, askSeconds                     *prometheus.Desc
+	keyBytes, keyBudget                                         *prometheus.Desc
 }
 
 // NewCollector returns a collector of source's counters. To register several
@@ -36,7 +37,9 @@ func NewCollector(source Source) prometheus.Collector {
 	c.outageDecisions = describe("outage_decisions_total", "Decisions made under an outage policy.", "rule")
 	c.askedDecisions = describe("asked_decisions_total", "Decisions that waited for the leader. The rest were local.", "rule")
 	c.keys = describe("keys", "Keys in memory.", "rule")
-	c.beyondCap = describe("beyond_cap_total", "Calls whose key found no room under the cap on keys.", "rule")
+	c.beyondCap = describe("beyond_cap_total", "Calls whose key found no room in memory or under the cap on keys.", "rule")
+	c.keyBytes = describe("key_memory_bytes", "Memory that keys take, over all rules.")
+	c.keyBudget = describe("key_memory_budget_bytes", "Memory that keys may take.")
 	c.connected = describe("connected", "1 while a leader or a daemon answers.")
 	c.outage = describe("outage", "1 while outage policies apply.")
 	c.notReady = describe("not_ready_total", "Calls made before any rules had arrived.")
@@ -59,6 +62,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	emit(c.connected, prometheus.GaugeValue, oneIf(stats.Connected))
 	emit(c.outage, prometheus.GaugeValue, oneIf(stats.Outage))
 	emit(c.notReady, prometheus.CounterValue, stats.NotReady)
+	emit(c.keyBytes, prometheus.GaugeValue, stats.KeyBytes)
+	emit(c.keyBudget, prometheus.GaugeValue, stats.KeyBudget)
 	out <- histogram(c.askSeconds, stats.AskLatency)
 	for _, rule := range stats.Rules {
 		emit(c.decisions, prometheus.CounterValue, rule.Admitted, rule.Rule, "admitted")

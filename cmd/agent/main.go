@@ -13,6 +13,7 @@ import (
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/access"
+	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/daemon"
 	"github.com/ration-limiter/ration/internal/daemon/envoy"
 	"github.com/ration-limiter/ration/internal/serve"
@@ -86,6 +87,7 @@ func (f *flags) Serve(ctx context.Context, log *zap.Logger) (err error) {
 func (f *flags) connect(ctx context.Context, log *zap.Logger) (*agent.Agent, error) {
 	up := f.Upstream
 	options := []agent.Option{agent.WithLogger(log), agent.WithTLSFiles(up.CAFile, up.CertFile, up.KeyFile, up.ServerName)}
+	options = append(options, agent.WithKeyMemory(budget.Daemon.Size()))
 	if up.TokenFile != "" {
 		options = append(options, agent.WithTokenFile(up.TokenFile))
 	}

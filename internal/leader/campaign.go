@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ration-limiter/ration/election"
+	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/leader/checkpoint"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/rules"
@@ -71,6 +72,7 @@ func (r *replica) lead(ctx context.Context, term *election.Term, log *zap.Logger
 	running.Go(func() { d.store.Keep(held, d.ledger, d.now) })
 	running.Go(func() { d.keepTime(held) })
 	running.Go(func() { d.govern(held) })
+	running.Go(func() { budget.PaceCollector(held, d.ledger.KeyMemory) })
 	running.Go(func() { d.followRules(r.rules.Watch(held)) })
 	if r.file != nil {
 		running.Go(func() { r.rules.KeepFile(held, r.file, term, r.fileError.Store) })
@@ -99,6 +101,7 @@ func (r *replica) load(ctx context.Context, term *election.Term, log *zap.Logger
 		return nil, err
 	}
 	config := ledger.Config{Term: term.Number(), Rules: d.rules, Roster: d.store.Roster(), OnStore: d.store.Wanted}
+	config.KeyBytes = budget.Leader.Size()
 	if term.Usurped() {
 		config.Overlap = election.TTL
 	}

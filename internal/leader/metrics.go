@@ -73,13 +73,16 @@ func (m metrics) collectTerm(s samples, d *driver) {
 	s.gauge(describe("backlog", "Answers, grants and levels waiting to be sent."), float64(backlog))
 	s.gauge(describe("queue_delay_seconds", "How long a report waits for its turn."), time.Duration(d.governor.lag.Load()).Seconds())
 	s.gauge(describe("interval_seconds", "How often agents report."), status.Interval.Seconds())
+	keyBytes, keyBudget := d.ledger.KeyMemory()
+	s.gauge(describe("key_memory_bytes", "Memory that keys take, over all rules."), float64(keyBytes))
+	s.gauge(describe("key_memory_budget_bytes", "Memory that keys may take."), float64(keyBudget))
 	s.gauge(describe("checkpoint_age_seconds", "Age of the oldest usage that may not be in etcd."), unsaved.Seconds())
 	s.gauge(describe("checkpoint_stored_bytes", "Size of the checkpoints in etcd."), float64(stored.StoredBytes.Load()))
 }
 
 func (metrics) collectRules(s samples, d *driver) {
 	tokens := describe("tokens_total", "Cost admitted and refused across the fleet in this term.", "rule", "outcome")
-	hashed := describe("hashed_total", "Uses of hashed buckets, by keys beyond the rule's max_keys.", "rule")
+	hashed := describe("hashed_total", "Uses of hashed buckets, by keys that found no room in memory or under max_keys.", "rule")
 	keys := describe("keys", "Live keys.", "rule")
 	debt := describe("debt_tokens", "Overshoot that has yet to be repaid.", "rule")
 	debts := d.ledger.Survey(d.now(), 0, func(string) bool { return true }).Debt

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/alecthomas/kong"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -37,6 +38,10 @@ func Main(name, description string, command Command) {
 		kong.DefaultEnvars("RATION"), kong.Vars{"version": name + " " + version.String()})
 
 	log := common.logger()
+	// Unless GOMEMLIMIT is set, this has the collector keep within the container's limit.
+	if _, err := memlimit.Set(); err != nil {
+		log.Debug("cannot read the container's memory limit", zap.Error(err))
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	err := command.Serve(ctx, log)

@@ -11,9 +11,6 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// maxUntracked is the most adjustments to keys beyond a rule's cap that may wait to be sent.
-const maxUntracked = 1 << 16
-
 // adjust changes a key's count outside a decision. The cost may exceed the burst.
 func adjust(now time.Duration, r Request, change func(*entry)) error {
 	if err := r.checkCost(); err != nil {
@@ -26,14 +23,16 @@ func adjust(now time.Duration, r Request, change func(*entry)) error {
 	}
 	defer e.mu.Unlock()
 	if !e.mayAdjust() {
-		return fmt.Errorf("%w: rule %q is past its cap on keys and the leader is not taking reports", ration.ErrInvalid, r.Table.name)
+		return fmt.Errorf("%w: rule %q has no room for more keys and the leader is not taking reports", ration.ErrInvalid, r.Table.name)
 	}
 	change(e)
 	return nil
 }
 
+// mayAdjust bounds the adjustments to untracked keys that wait to be sent.
 func (e *entry) mayAdjust() bool {
-	return !e.is(untracked) || e.host().agenda.count(urgent) < maxUntracked
+	memory := &e.host().memory
+	return !e.is(untracked) || memory.untracked.Load() < memory.maxBacklog
 }
 
 // SpentAt returns the time for Refund of a call that began at a time and has just been

@@ -162,12 +162,6 @@ func (a *agenda) take(from list, most int) []*entry {
 	return fifo.Take(&a.entries[from], most)
 }
 
-func (a *agenda) count(of list) int {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return len(a.entries[of])
-}
-
 // eachActive calls f with each active entry, locked, and keeps those for which
 // it returns true. It needs Core.mu.
 func (a *agenda) eachActive(now time.Duration, f func(*entry) bool) {

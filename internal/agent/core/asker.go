@@ -59,7 +59,7 @@ func (a *asker) addAsk(d *draft, call *Call, room []protocol.Part) []protocol.Pa
 		if !p.asked {
 			continue
 		}
-		if p.entry.hasNewsFor(d.Seq) && a.session.Unacked() < fullWindow {
+		if p.entry.hasNewsFor(d.Seq) && !p.entry.host().memory.windowFull() {
 			d.addUsage(p.entry)
 		}
 		room = append(room, protocol.Part{Key: p.entry.key(), Cost: p.Cost})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/agent/upstream"
+	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/base/schedule"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -18,6 +19,8 @@ const AskTimeout = upstream.AskTimeout
 type Config struct {
 	// MaxKeys, if set, lowers each rule's cap on live keys.
 	MaxKeys int
+	// KeyBytes is the budget for keys. The default is that of a program with no memory limit.
+	KeyBytes int64
 	// Now reads the driver's clock. Only settling a batch needs it: calls spend
 	// from one without a lock, so perhaps later than the time that a method was given.
 	Now func() time.Duration
@@ -46,6 +49,7 @@ type Core struct {
 type host struct {
 	server *upstream.Status
 	agenda agenda
+	memory memory
 	now    func() time.Duration
 	// holdings counts the entries that have one.
 	holdings atomic.Int64
@@ -57,6 +61,7 @@ type host struct {
 func New(now time.Duration, config Config) *Core {
 	c := &Core{config: config}
 	c.session.Start(now)
+	c.host.memory.divide(cmp.Or(config.KeyBytes, budget.Library.Default()), &c.session)
 	c.host.server, c.host.now = &c.session.Status, config.Now
 	c.host.agenda.onReport, c.host.agenda.due = config.OnReport, schedule.NewDue(now)
 	c.asker = asker{session: &c.session, agenda: &c.host.agenda, sent: map[uint64]*Call{}}
@@ -103,6 +108,8 @@ func (c *Core) setRules(now time.Duration, set *rules.Set) {
 			t.deleted.Store(set.Get(name) == nil)
 			if !t.Deleted() || t.live.Load() > 0 {
 				next.tables[name] = t
+			} else {
+				t.dropHashed()
 			}
 		}
 	}

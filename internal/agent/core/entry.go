@@ -23,7 +23,7 @@ const (
 	listed flags = 1<<lists - 1
 
 	dropped flags = 1 << (uint(lists) + iota)
-	// untracked entries are not in the index, which is at its cap.
+	// untracked entries are not in the index, which has no room.
 	untracked
 	// dirty entries have something to report.
 	dirty
@@ -69,6 +69,8 @@ type parts struct {
 
 	// calls wait for an answer or their turn, and keep the entry.
 	calls int32
+	// price is what the budget counts for all this.
+	price int32
 	// askedSeq is the last report that asked for the key.
 	askedSeq uint64
 }
@@ -103,6 +105,7 @@ func (e *entry) needParts() *parts {
 	if p == nil {
 		p = &parts{unreported: unreported{takenAt: tokens.LongAgo}}
 		e.parts.Store(p)
+		e.priceParts(p)
 	}
 	return p
 }
@@ -188,6 +191,7 @@ func (e *entry) untilIdle(now time.Duration, session *upstream.Session) time.Dur
 	if p == nil {
 		return wait
 	}
+	e.priceParts(p)
 	if p.unreported.refused > 0 && !session.Lost() {
 		e.note(now)
 	}
@@ -204,5 +208,6 @@ func (e *entry) untilIdle(now time.Duration, session *upstream.Session) time.Dur
 func (e *entry) drop() {
 	e.table().index.Remove(e)
 	e.table().live.Add(-1)
+	e.table().memory.Add(-e.price())
 	e.flags |= dropped
 }

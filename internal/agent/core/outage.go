@@ -104,7 +104,7 @@ func (f *fallback) takeOver(held allocator.Share, left int64) {
 // withFallback calls f with the key's fallback, or its hashed bucket's.
 func (e *entry) withFallback(now time.Duration, f func(*fallback)) {
 	if e.is(untracked) {
-		e.table().withHashed(now, e.Name(), func(hashed *entry) { f(hashed.fallback(now)) })
+		e.table().withHashed(now, e, f)
 	} else {
 		f(e.fallback(now))
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func TestADaemonKeepsBoundedUsageOfKeysBeyondTheCap(t *testing.T) {
-	const flood, bound = 100_000, 1 << 16
+	const flood = 100_000
 	now := start
 	c := opened(t, "10/s, mode: optimistic, max_keys: 1", &now)
 	relay := c.Relay(4)
@@ -31,11 +31,17 @@ func TestADaemonKeepsBoundedUsageOfKeysBeyondTheCap(t *testing.T) {
 		link.Drain(now)
 	}
 
+	used, size := c.KeyMemory()
+	require.InEpsilon(t, size/16, used, 0.01)
+
 	c.Tick(now)
 	kept := 0
 	for report, ok := c.NextReport(now); ok; report, ok = c.NextReport(now) {
 		kept += len(report.Usages)
 		require.NoError(t, c.Apply(now, &protocol.Update{Term: 1, Interval: time.Second, Acked: report.Seq}))
 	}
-	require.InDelta(t, bound, kept, 1)
+	require.Greater(t, kept, flood/5)
+	require.LessOrEqual(t, kept, 1<<16)
+	used, _ = c.KeyMemory()
+	require.Less(t, used, int64(1000))
 }

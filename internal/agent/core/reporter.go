@@ -12,10 +12,9 @@ import (
 
 const (
 	// routineWindow is how many items may be unacknowledged before quiet keys hold
-	// their usage back, and fullWindow before all keys do. Usage then adds up in
-	// its entry, so a slow leader gets fewer, larger counts.
+	// their usage back. Usage then adds up in its entry, so a slow leader gets
+	// fewer, larger counts.
 	routineWindow = 4 * protocol.MaxItems
-	fullWindow    = 1 << 18
 	// minorPerSecond is how many optimistic keys with minor usage are reported in
 	// a second. With more than that, their usage adds up for longer.
 	minorPerSecond = 20_000
@@ -159,7 +158,7 @@ func (r *reporter) hasBacklog() bool { return len(r.routine)+len(r.minor) > 0 }
 
 // addUsages adds urgent usage, then as much of the quiet keys' as the server can take.
 func (r *reporter) addUsages(d *draft) {
-	if r.session.Unacked() >= fullWindow {
+	if r.host.memory.windowFull() {
 		return
 	}
 	room := d.room
@@ -178,7 +177,7 @@ func (r *reporter) addUsages(d *draft) {
 func (r *reporter) beginClosing(now time.Duration) {
 	r.closingAt = now
 	// Untracked entries are only on the urgent list.
-	r.closing = append(r.host.agenda.everyEntry(), r.host.agenda.take(urgent, fullWindow)...)
+	r.closing = append(r.host.agenda.everyEntry(), r.host.agenda.take(urgent, math.MaxInt)...)
 	for _, e := range r.closing {
 		e.with(now, func() { e.unlist(urgent) })
 	}

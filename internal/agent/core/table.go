@@ -1,17 +1,23 @@
 package core
 
 import (
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/base/keyed"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/rules"
 )
 
-// indexParts keeps the pause of growing an index short.
-const indexParts = 32
+const (
+	// indexParts keeps the pause of growing an index short.
+	indexParts = 32
+	// lastBuckets take the keys whose own hashed buckets there is no room for.
+	lastBuckets = 64
+)
 
 // Table holds one rule's entries.
 type Table struct {
@@ -22,10 +28,11 @@ type Table struct {
 	index   keyed.Index[entry]
 
 	live   atomic.Int64
+	memory *budget.Part
 	counts counts
 
 	mu     sync.Mutex
-	hashed map[protocol.HashedKey]*entry
+	hashed map[protocol.HashedKey]*fallback
 }
 
 // policy is what applies to an entry. Entries without an override share one.
@@ -39,7 +46,7 @@ type policy struct {
 }
 
 func newTable(host *host, name string) *Table {
-	t := &Table{host: host, name: name}
+	t := &Table{host: host, name: name, memory: host.memory.entries.Part()}
 	t.index.Init(indexParts)
 	return t
 }
@@ -110,8 +117,8 @@ func (t *Table) lock(now time.Duration, key string, found *entry) *entry {
 	}
 }
 
-// create returns nil for an unlimited key. Past the rule's cap the entry is
-// untracked, and lives only as long as the call.
+// create returns nil for an unlimited key. Past the rule's cap or the budget
+// the entry is untracked, and lives only as long as the call.
 func (t *Table) create(now time.Duration, key string) *entry {
 	policy, match := t.policyFor(key)
 	if match.Limit.Kind == rules.Unlimited {
@@ -119,11 +126,12 @@ func (t *Table) create(now time.Duration, key string) *entry {
 	}
 	var added bool
 	e := t.index.Obtain(key, func() *entry {
-		added = t.live.Add(1) <= policy.maxKeys || match.Exact
+		added = t.live.Add(1) <= policy.maxKeys && t.hasRoom(key) || match.Exact
 		if !added {
 			t.live.Add(-1)
 			return nil
 		}
+		t.memory.Add(bareBytes(key))
 		return newEntry(now, key, policy, 0)
 	})
 	switch {
@@ -136,20 +144,32 @@ func (t *Table) create(now time.Duration, key string) *entry {
 	return e
 }
 
-// withHashed calls f with the entry that stands for every untracked key of a
-// hashed bucket while there is no leader to limit them.
-func (t *Table) withHashed(now time.Duration, key string, f func(*entry)) {
-	policy, match := t.policyFor(key)
-	bucket := protocol.HashedKey{Slot: protocol.Slot(key), Override: match.Override}
+// withHashed calls f with the fallback of an untracked entry's hashed bucket, which
+// limits all such keys together while there is no leader. The entry only borrows it.
+func (t *Table) withHashed(now time.Duration, e *entry, f func(*fallback)) {
+	override := strings.Clone(e.rule().Match(e.Name()).Override) // It may be part of the key.
+	bucket := protocol.HashedKey{Slot: protocol.Slot(e.Name()), Override: override}
+	p := e.needParts()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.hashed[bucket]
-	if e == nil || *e.limit() != *policy.limit {
-		if t.hashed == nil {
-			t.hashed = map[protocol.HashedKey]*entry{}
-		}
-		e = newEntry(now, key, policy, untracked)
-		t.hashed[bucket] = e
+	if t.hashed == nil {
+		t.hashed = map[protocol.HashedKey]*fallback{}
 	}
-	f(e)
+	memory := &t.host.memory
+	if t.hashed[bucket] == nil && memory.hashed.Load() >= memory.maxBacklog {
+		bucket.Slot = protocol.HashedBuckets + bucket.Slot%lastBuckets
+	}
+	p.fallback = t.hashed[bucket]
+	if p.fallback == nil {
+		memory.hashed.Add(fallbackBytes)
+	}
+	f(e.fallback(now))
+	t.hashed[bucket], p.fallback = p.fallback, nil
+}
+
+func (t *Table) dropHashed() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.host.memory.hashed.Add(-fallbackBytes * int64(len(t.hashed)))
+	t.hashed = nil
 }

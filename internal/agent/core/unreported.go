@@ -51,8 +51,8 @@ func (e *entry) addSpent(now time.Duration, c charge) {
 
 // addRefused notes a cost that was turned away here.
 func (e *entry) addRefused(now time.Duration, cost int64) {
-	if e.is(untracked) {
-		return
+	if e.is(untracked) || e.parts.Load() == nil && e.host().memory.overdrawn() {
+		return // The count is only shown to people.
 	}
 	u := &e.needParts().unreported
 	u.refused = tokens.Sum(u.refused, cost)
@@ -67,11 +67,18 @@ func (e *entry) addRefused(now time.Duration, cost int64) {
 }
 
 func (e *entry) isOn(l list) bool { return e.is(1 << l) }
-func (e *entry) unlist(l list)    { e.flags &^= 1 << l }
+
+func (e *entry) unlist(l list) {
+	if e.isOn(l) {
+		e.flags &^= 1 << l
+		e.countUntracked(-1)
+	}
+}
 
 func (e *entry) enlist(l list) {
 	if !e.isOn(l) {
 		e.flags |= 1 << l
+		e.countUntracked(1)
 		e.host().agenda.add(l, e)
 		e.host().agenda.rouse()
 	}

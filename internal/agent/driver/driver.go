@@ -28,9 +28,11 @@ var errSilent = errors.New("the server stopped answering")
 
 // Config is what an agent's options set.
 type Config struct {
-	Log      *zap.Logger
-	Name     string
-	MaxKeys  int
+	Log     *zap.Logger
+	Name    string
+	MaxKeys int
+	// KeyBytes is the budget for keys.
+	KeyBytes int64
 	Security credential.Settings
 }
 
@@ -40,6 +42,8 @@ type Transport struct {
 	Run func(ctx context.Context, d *Driver)
 	// InProcess says that the server lives and dies with the agent.
 	InProcess bool
+	// KeyMemory, if set, returns what such a server spends on keys, and its budget.
+	KeyMemory func() (used, size int64)
 }
 
 // Remote returns a transport to the leaders or the daemon at address.
@@ -66,6 +70,7 @@ type Driver struct {
 	// Standing says whether the server has rejected the agent's credentials.
 	Standing credential.Standing
 
+	transport      Transport
 	log            *zap.Logger
 	epoch          time.Time
 	ready, stopped chan struct{}
@@ -85,10 +90,13 @@ func Start(config Config, transport Transport) *Driver {
 	d := &Driver{
 		Hello: protocol.Hello{ID: protocol.AgentID(rand.Uint64() | 1), Name: config.Name},
 		log:   config.Log, epoch: time.Now(),
-		Gate:  gather.New(),
+		Gate: gather.New(), transport: transport,
 		ready: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	d.Core = core.New(d.Now(), core.Config{MaxKeys: config.MaxKeys, Now: d.Now, OnReport: d.Gate.Want, InProcess: transport.InProcess})
+	d.Core = core.New(d.Now(), core.Config{
+		MaxKeys: config.MaxKeys, KeyBytes: config.KeyBytes,
+		Now: d.Now, OnReport: d.Gate.Want, InProcess: transport.InProcess,
+	})
 	ctx, stop := context.WithCancel(context.Background())
 	d.stop, d.finished = stop, ctx.Done()
 	d.running.Go(func() { d.Core.Due().Run(ctx, d.Now, d.tick) })
@@ -98,6 +106,16 @@ func Start(config Config, transport Transport) *Driver {
 
 // Now reads the core's clock. It starts above zero, which stands for "never".
 func (d *Driver) Now() time.Duration { return time.Since(d.epoch) + time.Second }
+
+// KeyMemory returns the bytes that the process spends on this agent's keys, and their budget.
+func (d *Driver) KeyMemory() (used, size int64) {
+	used, size = d.Core.KeyMemory()
+	if d.transport.KeyMemory == nil {
+		return used, size
+	}
+	serverUsed, serverSize := d.transport.KeyMemory()
+	return used + serverUsed, size + serverSize
+}
 
 // Ready is closed once rules have arrived.
 func (d *Driver) Ready() <-chan struct{} { return d.ready }

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/ledger"
@@ -10,12 +11,21 @@ import (
 )
 
 // Local returns a transport to a ledger of the agent's own, with no network.
-func Local(set *rules.Set) Transport {
-	return Transport{InProcess: true, Run: func(ctx context.Context, d *Driver) {
-		own := ledger.New(d.Now(), time.Now(), ledger.Config{Term: 1, Rules: set, Shards: 1, InProcess: true})
-		var running sync.WaitGroup
-		defer running.Wait()
-		running.Go(func() { own.Due().Run(ctx, d.Now, func() { own.Tick(d.Now(), time.Now()) }) })
+// The ledger has a budget of keyBytes.
+func Local(set *rules.Set, keyBytes int64) Transport {
+	var running atomic.Pointer[ledger.Ledger]
+	keyMemory := func() (used, size int64) {
+		if own := running.Load(); own != nil {
+			return own.KeyMemory()
+		}
+		return 0, keyBytes
+	}
+	return Transport{InProcess: true, KeyMemory: keyMemory, Run: func(ctx context.Context, d *Driver) {
+		own := ledger.New(d.Now(), time.Now(), ledger.Config{Term: 1, Rules: set, Shards: 1, KeyBytes: keyBytes, InProcess: true})
+		running.Store(own)
+		var ticking sync.WaitGroup
+		defer ticking.Wait()
+		ticking.Go(func() { own.Due().Run(ctx, d.Now, func() { own.Tick(d.Now(), time.Now()) }) })
 		for ctx.Err() == nil {
 			if pipe, err := NewPipe(ctx, own, d.Now, d.Hello); err == nil {
 				_ = d.Session(ctx, pipe) // It ends only on Close or after a freeze.

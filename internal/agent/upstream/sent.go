@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/base/fifo"
@@ -15,16 +16,33 @@ type sent struct {
 	seq, acked, durable uint64
 	unacked             []protocol.Report
 	unackedItems        int
+	unackedBytes        atomic.Int64
 	// replay is those that have yet to be sent again.
 	replay []protocol.Report
 }
 
 func items(r *protocol.Report) int { return len(r.Usages) + len(r.Records) }
 
+// itemBytes is what keeping an item costs without its name, which may keep its entry in memory too.
+const itemBytes = 700
+
+// count adds a report to those that are kept, or takes it off.
+func (s *sent) count(r *protocol.Report, change int) {
+	bytes := items(r) * itemBytes
+	for i := range r.Usages {
+		bytes += len(r.Usages[i].Key.Name)
+	}
+	for i := range r.Records {
+		bytes += len(r.Records[i].Key.Name)
+	}
+	s.unackedItems += change * items(r)
+	s.unackedBytes.Add(int64(change * bytes))
+}
+
 func (s *sent) beginTerm() {
 	s.durable = 0
 	for i := range s.unacked {
-		s.unackedItems -= len(s.unacked[i].Records)
+		s.count(&protocol.Report{Records: s.unacked[i].Records}, -1)
 		s.unacked[i].Records = nil // The opening repeats those that matter.
 	}
 }
@@ -36,7 +54,7 @@ func (s *sent) keep(r *protocol.Report) {
 	if items(r) == 0 && len(s.unacked) > 0 {
 		return
 	}
-	s.unackedItems += items(r)
+	s.count(r, 1)
 	s.unacked = append(s.unacked, protocol.Report{
 		Seq: r.Seq, Term: r.Term, Sent: r.Sent, Clock: r.Clock, Replay: true, Records: r.Records, Usages: r.Usages,
 	})
@@ -84,7 +102,7 @@ func (s *Session) Acknowledge(update *protocol.Update) bool {
 	sent.durable = max(sent.durable, update.Durable)
 	done := 0
 	for done < len(sent.unacked) && sent.unacked[done].Seq <= sent.acked {
-		sent.unackedItems -= items(&sent.unacked[done])
+		sent.count(&sent.unacked[done], -1)
 		done++
 	}
 	sent.unacked = slices.Delete(sent.unacked, 0, done)
@@ -99,3 +117,6 @@ func (s *Session) Durable(seq uint64) bool { return seq <= s.sent.durable }
 
 // Unacked returns the number of usages and records that are kept.
 func (s *Session) Unacked() int { return s.sent.unackedItems }
+
+// UnackedBytes returns the memory that they take. It is safe for concurrent use.
+func (s *Session) UnackedBytes() int64 { return s.sent.unackedBytes.Load() }

@@ -36,7 +36,8 @@ type usageLog struct {
 	bytes    int
 	// keptRecords and keptSegments are the log's size after its last rewrite.
 	keptRecords, keptSegments int
-	// undone is set when etcd has lost some of this term's writes.
+	// undone is set when everything must be stored again: etcd has lost some of this
+	// term's writes, or holds more keys than the ledger had room for.
 	undone  bool
 	rewrite rewrite
 
@@ -95,6 +96,10 @@ func (s *Store) Restore(ctx context.Context, ledger *ledger.Ledger, now func() t
 	// How much is live is unknown. This puts a rewrite off for a little while.
 	u.keptRecords, u.budget = u.records/2, rate.NewLimiter(writeBudget, writeBudget)
 	s.Counters.StoredBytes.Store(int64(u.bytes))
+	if ledger.Crowded() {
+		s.Log.Warn("the checkpoints have filled the memory for keys; any further keys share hashed buckets")
+		u.undone = true
+	}
 	return nil
 }
 
