@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ration-limiter/ration/agent"
+	"github.com/ration-limiter/ration/internal/testkit/agenttest"
 )
 
 func TestARefundComesBackOnceAndOnlyUpToTheBurst(t *testing.T) {
@@ -143,4 +145,22 @@ func TestAShadowRuleCountsButAdmits(t *testing.T) {
 		require.Equal(t, []int64{3, 3, 0}, []int64{stats.Admitted, stats.Shadowed, stats.Refused})
 		require.True(t, h.allowed("r", "k", 4).Shadowed, "a shadow rule fails no call, even one that could never fit")
 	})
+}
+
+// Outside a bubble, messages take time, so that no charge's moment is known exactly.
+func TestARefundStraightAfterSpendingLosesNothing(t *testing.T) {
+	limiter, ctx := agenttest.Local(t, "rules: [{name: r, limit: 100/day}]").Limiter("r"), t.Context()
+	for i := range 100 {
+		settled, charged := "s"+strconv.Itoa(i), "c"+strconv.Itoa(i)
+		reservation, err := limiter.Reserve(ctx, settled, 10)
+		require.NoError(t, err)
+		require.NoError(t, reservation.Settle(7))
+		require.NoError(t, limiter.Charge(ctx, charged, 10))
+		require.NoError(t, limiter.Refund(ctx, charged, 3))
+		for _, key := range []string{settled, charged} {
+			level, err := limiter.Peek(ctx, key)
+			require.NoError(t, err)
+			require.EqualValues(t, 93, level.Remaining, key)
+		}
+	}
 }

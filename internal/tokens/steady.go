@@ -86,8 +86,12 @@ func (s *steady) keepAbove(floor int64) (leftOut int64) {
 // the tokens were spent, or the bucket would have overflowed. The peaks say how
 // little it lacked. They can be passed over up to any moment, at the price of
 // the refill until then, since the tokens themselves were lacking at first.
+//
+// At 1/s with a burst of 10, let 8 be spent at 0 s and 6 more at 5 s, when the
+// count is 7 and so lacks 3. A refund of all 8 then brings back only those 3.
 func (s *steady) refund(_ Moment, limit *rules.Limit, amount int64, when time.Duration) {
 	peaks := &s.remember().peaks
+	when = s.firstSpending(limit, when)
 	best := s.count
 	try := func(from time.Duration, lacked int64) {
 		raised := s.count
@@ -113,6 +117,15 @@ func (s *steady) refund(_ Moment, limit *rules.Limit, amount int64, when time.Du
 	best.Lower(limit.Burst)
 	peaks.raise(when, best.Ceiling()-s.count.Level)
 	s.count = best
+}
+
+// firstSpending sharpens a time before which some tokens were not spent. Had any
+// been spent just before the count was last full, it would not have been full.
+func (s *steady) firstSpending(limit *rules.Limit, notBefore time.Duration) time.Duration {
+	if s.fullAt-notBefore >= TimeFor(limit.Rate, 1) {
+		return notBefore
+	}
+	return max(notBefore, s.history.waste.end())
 }
 
 func (s *steady) until(_ Moment, limit *rules.Limit, level int64) time.Duration {

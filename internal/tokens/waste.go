@@ -27,6 +27,14 @@ func (w *waste) add(from, to time.Duration) {
 	}
 }
 
+// end returns when refill was last lost.
+func (w *waste) end() time.Duration {
+	if len(*w) == 0 {
+		return LongAgo
+	}
+	return (*w)[len(*w)-1].to
+}
+
 // take uses up the first waste after a time, up to most, and returns how much that was.
 func (w *waste) take(after, most time.Duration) (taken time.Duration) {
 	after = after.Truncate(time.Microsecond)
@@ -63,7 +71,7 @@ func (w *waste) bound() {
 	if len(*w) <= maxWaste {
 		return
 	}
-	latest := (*w)[len(*w)-1].to
+	latest := w.end()
 	// Making room for many at once keeps the cost for each constant.
 	for closeness := 8.0; len(*w) > maxWaste*3/4; closeness /= 2 {
 		kept := (*w)[:1]

@@ -47,6 +47,7 @@ type batch struct {
 	// Guarded by the entry's lock.
 	from        source
 	issued      int64
+	issuedAt    time.Duration
 	idlePermits int64 // those that the word began with
 }
 
@@ -91,7 +92,7 @@ func (e *entry) issueBatch(now time.Duration, cost int64, from source) {
 	lanes := b.chooseLanes(size / cost)
 	words := int64(max(len(lanes), 1))
 	each := min(size/words, batchCalls*cost*words, maxInWord)
-	b.issued, b.from = each*words, from
+	b.issued, b.issuedAt, b.from = each*words, now, from
 	e.front.beyond.Store(max(e.view.Level-each, 0))
 	if from == fromShare {
 		e.holding().book.Pin(b.issued)

@@ -2,12 +2,13 @@ package core
 
 import (
 	"math/bits"
+	"time"
 	"unsafe"
 
 	"github.com/ration-limiter/ration/internal/base/keyed"
 )
 
-// This file is how calls spend from a batch. Nothing in it needs a lock or a clock.
+// This file is how calls spend from a batch. Nothing in it needs a clock, and little a lock.
 
 // TakeOwn is Take's commonest case, in a form that is small enough to inline. If
 // it fails, remaining means nothing and Take may yet succeed.
@@ -101,6 +102,18 @@ func (r *Request) takeAgain() (remaining int64, ok bool) {
 // Refund puts tokens back into the batch that they came from, if it can.
 func (f Found) Refund(amount int64) bool {
 	return f.entry != nil && amount > 0 && amount <= maxInWord && f.entry.word().putBack(amount)
+}
+
+// Settle is Refund for tokens that were spent no earlier than a time, which only a
+// batch that is older can have paid for.
+func (f Found) Settle(amount int64, spentAt time.Duration) bool {
+	b := f.entry.batch()
+	if b == nil {
+		return false
+	}
+	f.entry.mu.Lock()
+	defer f.entry.mu.Unlock()
+	return b.issuedAt < spentAt && f.Refund(amount)
 }
 
 // Draw is a cost to take from a key's batch.

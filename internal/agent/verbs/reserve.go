@@ -39,7 +39,11 @@ func (l *Limiter) Settle(reserved claim.Reservation, actual int64) error {
 		if err != nil {
 			return err
 		}
-		return l.agent.Core.Refund(l.agent.Now(), t, l.agent.stored(t, reserved.Key), reserved.Estimate-actual, reserved.SpentAt)
+		key, unused := l.agent.stored(t, reserved.Key), reserved.Estimate-actual
+		if t.Find(key).Settle(unused, reserved.SpentAt) {
+			return nil
+		}
+		return l.agent.Core.Refund(l.agent.Now(), t, key, unused, reserved.SpentAt)
 	case actual > reserved.Estimate:
 		return l.Charge(reserved.Key, actual-reserved.Estimate)
 	}
