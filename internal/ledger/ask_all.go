@@ -70,7 +70,9 @@ func (l *Ledger) weighAll(at tokens.Moment, accounts []*account, ask *heldAsk, a
 			continue
 		}
 		cost := max(ask.Parts[i].Cost, 1) // A look needs a token to be there.
-		a.noteAsk(ask.link, cost)
+		if !ask.retried {
+			a.noteAsk(ask.link, cost)
+		}
 		for j := range i {
 			if accounts[j] == a { // Hashed keys may share an account.
 				cost += ask.Parts[j].Cost

@@ -29,6 +29,8 @@ type heldAsk struct {
 	link  *session.Link
 	until time.Duration // the end of its hold, if it has no patience
 	place fifo.Place[heldAsk]
+	// retried is set once an ask for several keys has been counted as demand.
+	retried bool
 }
 
 func (h *heldAsk) cost() int64 { return h.Parts[0].Cost }
@@ -164,7 +166,7 @@ func (l *Ledger) retryLater(at tokens.Moment, s *shard, ask *heldAsk) {
 		return
 	}
 	held := new(*ask)
-	held.Patience = 0
+	held.Patience, held.retried = 0, true
 	s.retries = append(s.retries, held)
 	l.due.By(at.Now + retryGap)
 }

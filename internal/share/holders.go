@@ -11,6 +11,10 @@ import (
 	"github.com/ration-limiter/ration/internal/tokens"
 )
 
+// recallSpan is how long a recall is waited for. After that a silent holder no
+// longer keeps the others from being recalled, or from growing.
+const recallSpan = 150 * time.Millisecond
+
 // none is no share at all.
 var none allocator.Share
 
@@ -25,6 +29,8 @@ type holders struct {
 	list    []*holder
 	index   map[*session.Member]*holder
 	recalls int // holders whose answer to a recall is awaited
+	// recallEnds is when they are awaited no longer.
+	recallEnds time.Duration
 }
 
 // holder is a member's part in one key.
@@ -195,10 +201,20 @@ func (b *holders) cut(h *holder, next allocator.Share) bool {
 }
 
 // recall empties a share, and leaves its rate.
-func (b *holders) recall(h *holder) {
+func (b *holders) recall(now time.Duration, h *holder) {
 	if b.cut(h, allocator.Share{Rate: h.granted.Rate}) && !h.recalled {
 		h.recalled = true
 		b.recalls++
+		b.recallEnds = now + recallSpan
+	}
+}
+
+// giveUpRecalls stops waiting for holders that are overdue. What they have stays booked.
+func (b *holders) giveUpRecalls(now time.Duration) {
+	if b.Recalling() && now >= b.recallEnds {
+		for _, h := range b.list {
+			b.endRecall(h)
+		}
 	}
 }
 

@@ -61,7 +61,7 @@ func (b *Tokens) Recall(now, _ time.Duration, cost int64) bool {
 	slices.SortStableFunc(sources, func(a, b source) int { return cmp.Compare(b.idle, a.idle) })
 	for i := 0; i < len(sources) && missing > 0; i++ {
 		missing -= sources[i].idle
-		b.recall(sources[i].holder)
+		b.recall(now, sources[i].holder)
 	}
 	return b.Recalling()
 }

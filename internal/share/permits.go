@@ -34,7 +34,7 @@ func NewPermits(key protocol.Key) *Permits { return &Permits{holders: holders{ke
 func permits(n int64) allocator.Share { return allocator.Share{Cap: n} }
 
 // Advance implements Book. Time does nothing to permits.
-func (b *Permits) Advance(time.Duration) {}
+func (b *Permits) Advance(now time.Duration) { b.giveUpRecalls(now) }
 
 // Reserve implements Owner.
 func (b *Permits) Reserve() int64 { return b.free().Cap }
@@ -146,7 +146,7 @@ func (b *Permits) Recall(now, interval time.Duration, cost int64) bool {
 	}
 	b.recalledUntil = now + interval
 	for _, h := range sources {
-		b.recall(h)
+		b.recall(now, h)
 	}
 	return b.Recalling()
 }

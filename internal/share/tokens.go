@@ -28,6 +28,7 @@ func NewTokens(now time.Duration, key protocol.Key) *Tokens {
 
 // Advance implements Book.
 func (b *Tokens) Advance(now time.Duration) {
+	b.giveUpRecalls(now)
 	free := b.free()
 	b.reserve.Advance(now, tokens.ShareRefill(free.Rate), max(free.Cap, 0))
 }
