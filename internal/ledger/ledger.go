@@ -49,12 +49,13 @@ type Ledger struct {
 	memory    memory
 	crowded   atomic.Bool
 	unmatched unmatched
+	withheld  withheld
 	members   session.Members
 
 	due        *schedule.Due
 	interval   atomic.Int64
 	intervalAt atomic.Int64 // when the next interval's work may begin
-	wallOffset atomic.Int64
+	wall       wallClock
 
 	mu       sync.Mutex // orders joins, rule changes and roster changes
 	recovery recovery
@@ -72,19 +73,13 @@ func New(now time.Duration, wall time.Time, config Config) *Ledger {
 	l.unmatched.setBudget(l.memory.overflow)
 	l.rulebook.Store(new(rulebook).revise(config.Rules, len(l.shards), &l.memory))
 	l.SetInterval(protocol.DefaultInterval)
-	l.setWall(now, wall)
+	l.wall.offset.Store(int64(offsetOf(now, wall)))
 	l.roster.load(config.Roster)
 	l.recovery.begin(now, config)
 	return l
 }
 
-func (l *Ledger) setWall(now time.Duration, wall time.Time) {
-	l.wallOffset.Store(wall.UnixNano() - int64(now))
-}
-
-func (l *Ledger) moment(now time.Duration) tokens.Moment {
-	return tokens.Moment{Now: now, Wall: now + time.Duration(l.wallOffset.Load())}
-}
+func (l *Ledger) moment(now time.Duration) tokens.Moment { return l.wall.moment(now) }
 
 // Interval returns how often agents report.
 func (l *Ledger) Interval() time.Duration { return time.Duration(l.interval.Load()) }
@@ -119,11 +114,12 @@ func (l *Ledger) Report(now time.Duration, link *session.Link, report *protocol.
 	if err := link.Take(now, report, handler{l}); err != nil {
 		return err
 	}
-	if report.Opened && !l.recovery.in(settled) {
+	if report.Opened && !report.Replay {
+		l.releaseWithheld(l.moment(now), link.Member().ID())
 		l.heardFrom(l.moment(now), link.Member().ID())
 	}
 	if report.Closing {
-		l.expire(now)
+		l.letGo(now, link.Member())
 	}
 	l.rouse()
 	return nil
@@ -138,7 +134,7 @@ func (l *Ledger) rouse() { l.due.By(time.Duration(l.intervalAt.Load())) }
 // Tick does what time has made due.
 func (l *Ledger) Tick(now time.Duration, wall time.Time) {
 	l.due.Clear()
-	l.setWall(now, wall)
+	l.wall.follow(now, wall, l.members.All())
 	at := l.moment(now)
 	l.checkRecovery(at)
 	l.ringAlarms(at)
@@ -167,12 +163,26 @@ func (l *Ledger) endInterval(at tokens.Moment) time.Duration {
 	return next
 }
 
+// letGo has a closing agent's usage stored, and the agent taken off the roster.
+func (l *Ledger) letGo(now time.Duration, m *session.Member) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if m.Holdings() == 0 {
+		l.roster.leave(m.ID(), now)
+	}
+	l.onStore()
+}
+
 // expire takes back the shares of agents whose leases have ended.
 func (l *Ledger) expire(now time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, id := range l.members.Expire(now, handler{l}) {
+	gone := l.members.Expire(now, handler{l})
+	for _, id := range gone {
 		l.roster.leave(id, now)
+	}
+	if len(gone) > 0 {
+		l.withheld.forgetOld(now)
 		l.onStore()
 	}
 }

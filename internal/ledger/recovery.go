@@ -78,6 +78,9 @@ func (l *Ledger) newEvidence() *evidence {
 }
 
 func (l *Ledger) heardFrom(at tokens.Moment, id protocol.AgentID) {
+	if l.recovery.in(settled) {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.recovery.missing, id)

@@ -15,7 +15,7 @@ import (
 type handler struct{ *Ledger }
 
 func (l handler) Receipt(now time.Duration) session.Receipt {
-	receipt := session.Receipt{Interval: l.Interval(), Lease: protocol.Lease, Provisional: l.Recovering()}
+	receipt := session.Receipt{Interval: l.Interval(), Lease: protocol.Lease, Provisional: l.Recovering(), Durable: l.inProcess}
 	if receipt.Provisional && now < l.recovery.renewFrom {
 		receipt.Lease = 0
 	}
@@ -69,6 +69,9 @@ func (l handler) Forget(now time.Duration, link *session.Link, key protocol.Key,
 		}
 		a.shared.book.Forget(now, link, why, func(amount int64, when time.Duration) {
 			a.settle(at, protocol.Charge{Tokens: amount, Source: protocol.FromShare}, when)
+			if protocol.Slow(a.limit()) {
+				l.withheld.add(link.Member().ID(), key, amount, when)
+			}
 		})
 		// An expired agent may have been the only one to remember the key.
 		a.unsaved = a.unsaved || why == session.Expired
@@ -77,6 +80,7 @@ func (l handler) Forget(now time.Duration, link *session.Link, key protocol.Key,
 }
 
 func (l *Ledger) noteUsage(at tokens.Moment, s *shard, a *account, r *session.Report, usage *protocol.Usage) {
+	l.withheld.confirm(r, usage)
 	noted := l.noteHolder(at, a, r, usage)
 	l.settleCharges(at, a, r, usage, noted.Paid)
 	if usage.Pause > 0 {
@@ -140,9 +144,18 @@ func (l *Ledger) settleCharges(at tokens.Moment, a *account, r *session.Report, 
 	}
 	for _, charge := range usage.Charges {
 		if charge.Tokens < 0 && r.MayRefund() {
-			a.settle(at, charge, max(r.When(charge), l.recovery.began))
+			l.refund(at, a, -charge.Tokens, r.When(charge))
 		}
 	}
+}
+
+// refund takes back tokens that were spent no earlier than when.
+func (l *Ledger) refund(at tokens.Moment, a *account, amount int64, when time.Duration) {
+	when = max(when, l.recovery.began)
+	if a.limit().Kind == rules.Quota {
+		when = l.wall.beforeStep(when)
+	}
+	a.settle(at, protocol.Charge{Tokens: -amount, Source: protocol.Adjustment}, when)
 }
 
 // repayable returns how much of an overdraft counts. What the policy allow has

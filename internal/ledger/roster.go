@@ -56,7 +56,11 @@ func (r *roster) seat(link *session.Link) bool {
 	return stored
 }
 
-func (r *roster) leave(id protocol.AgentID, from time.Duration) { r.leaving[id] = from }
+func (r *roster) leave(id protocol.AgentID, from time.Duration) {
+	if r.listed[id] {
+		r.leaving[id] = from
+	}
+}
 
 // saved removes the agents whose usage a checkpoint begun at that time has stored.
 func (r *roster) saved(begun time.Duration) (changed bool) {

@@ -71,6 +71,8 @@ type Report struct {
 	Sent time.Duration
 	// Clock is the least that the server's clock can have read at sending.
 	Clock time.Duration
+	// Wall is the agent's wall clock since the Unix epoch, or zero.
+	Wall time.Duration
 	// Grants is how many grants of this stream the agent has applied.
 	Grants uint64
 	// Replay marks an unacknowledged report sent again: only its counts hold.
@@ -82,7 +84,7 @@ type Report struct {
 	// Complete says that no key has usage left to report from longer ago than Lag.
 	Complete bool
 	Lag      time.Duration
-	// Closing ends the agent's membership.
+	// Closing is the last report of an agent that is stopping.
 	Closing bool
 
 	Records []Record

@@ -50,7 +50,7 @@ func (w *world) startAgent(daemon func() *agent) *agent {
 	if daemon != nil {
 		a.path.roundTrip = loopback
 	}
-	a.core = core.New(a.clock(), core.Config{Now: a.clock, OnReport: func() { a.wantsReport = true }})
+	a.core = core.New(a.clock(), core.Config{Now: a.clock, Wall: w.trueWall, OnReport: func() { a.wantsReport = true }})
 	a.process.settle = a.settle
 	a.tick.ring = a.ring
 	a.onUpdate, a.onReport, a.onApplied = func(*protocol.Update) {}, func(*protocol.Report) {}, func() {}
@@ -110,7 +110,7 @@ func (a *agent) apply(update *protocol.Update) {
 	a.stream.heard = true
 	a.lastDaemon = a.stream.server.daemon
 	a.onUpdate(update)
-	if a.core.Apply(a.clock(), update) != nil {
+	if a.core.Apply(a.clock(), update) != nil || a.core.Closed() {
 		a.disconnect()
 	} else {
 		a.failures = 0

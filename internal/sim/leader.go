@@ -85,7 +85,9 @@ func (w *world) elect(overlap time.Duration) *leader {
 
 func (w *world) leader() *leader { return w.leaders[len(w.leaders)-1] }
 
-func (l *leader) wall() time.Time { return l.world.start.Add(l.world.now + l.world.wallError) }
+func (w *world) trueWall() time.Time { return w.start.Add(w.now) }
+
+func (l *leader) wall() time.Time { return l.world.trueWall().Add(l.world.wallError) }
 
 func (l *leader) trusted() bool { return !l.dead && l.world.now < l.trustedUntil }
 

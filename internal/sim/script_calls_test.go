@@ -226,12 +226,12 @@ func (s *script) pause(w *words) error {
 
 func (s *script) release(w *words) error {
 	return s.adjust("release", w, func(a *agent, _ *core.Table, part protocol.Part) error {
-		i := slices.Index(s.calls.permits, heldPermit{a, part.Key})
+		i := slices.IndexFunc(s.calls.permits, func(p heldPermit) bool { return p.agent == a && p.key == part.Key })
 		if i < 0 {
 			return errors.New("no permit is held")
 		}
+		a.release(part.Key, s.calls.permits[i].acquired)
 		s.calls.permits = slices.Delete(s.calls.permits, i, i+1)
-		a.release(part.Key, 0)
 		return nil
 	})
 }

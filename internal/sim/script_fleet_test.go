@@ -140,7 +140,12 @@ func (s *script) setWall(w *words) (err error) {
 }
 
 func (s *script) stepWall(w *words) error {
-	s.wallError += w.duration()
+	if step := w.duration(); w.take("everywhere") {
+		s.start = s.start.Add(step)
+		s.calls.keepDates(step)
+	} else {
+		s.wallError += step
+	}
 	return nil
 }
 

@@ -39,6 +39,8 @@ type admitted struct {
 type heldPermit struct {
 	agent *agent
 	key   protocol.Key
+	// acquired is the agent's clock, if the rule times its permits.
+	acquired time.Duration
 }
 
 func (l *callLog) watchLease(a *agent) {
@@ -67,7 +69,11 @@ func (l *callLog) note(c *scriptedCall, r result, set *rules.Set, began, now tim
 		limit := rule.Match(part.Key.Name).Limit
 		excepted := r.Outage && rule.OnOutage != rules.Deny || rule.Mode == rules.Optimistic || r.Shadowed
 		if limit.Kind == rules.Concurrency {
-			l.permits = append(l.permits, heldPermit{c.agent, part.Key})
+			permit := heldPermit{agent: c.agent, key: part.Key}
+			if limit.TargetLatency > 0 {
+				permit.acquired = c.agent.clock()
+			}
+			l.permits = append(l.permits, permit)
 			if inUse := l.permitsInUse(part.Key, now); inUse > limit.Burst && !excepted {
 				l.failures = append(l.failures, fmt.Errorf("at %v, %s has %d permits in use, of %d", now, keyText(part.Key), inUse, limit.Burst))
 			}
@@ -98,6 +104,14 @@ func (l *callLog) dropPermits(a *agent) {
 // forget lets a key start afresh.
 func (l *callLog) forget(key protocol.Key) {
 	l.admitted = slices.DeleteFunc(l.admitted, func(a *admitted) bool { return a.key == key })
+}
+
+// keepDates moves the calls so far back by a step of every wall clock.
+func (l *callLog) keepDates(step time.Duration) {
+	for _, a := range l.admitted {
+		a.Call -= step
+		a.Return -= step
+	}
 }
 
 // judge checks each key against the highest limit of each kind that it has had.

@@ -10,6 +10,11 @@ import (
 // largest debt. Only a long queue wants more.
 const exactPeriods = 2 * debtBursts
 
+// longestPeriod allows for daylight saving.
+var longestPeriod = [...]time.Duration{
+	rules.Hour: 2 * time.Hour, rules.Day: 26 * time.Hour, rules.Week: 8 * 24 * time.Hour, rules.Month: 32 * 24 * time.Hour,
+}
+
 // calendar is the kind of a quota: all tokens come back when the calendar turns.
 type calendar struct {
 	left int64
@@ -26,6 +31,9 @@ func sinceEpoch(unix int64) time.Duration { return time.Duration(unix) * time.Se
 func (c *calendar) level() int64 { return c.left }
 
 func (c *calendar) advance(at Moment, limit *rules.Limit) {
+	if sinceEpoch(c.turnsAt)-at.Wall > 2*longestPeriod[limit.Calendar.Unit] {
+		c.turnsAt = periodEnd(limit, at.Wall) // The wall clock was ahead, and has been put right.
+	}
 	for int64(at.Wall/time.Second) >= c.turnsAt {
 		c.left = min(c.left, 0) + limit.Burst
 		if c.left < limit.Burst && limit.Burst > 0 {

@@ -143,14 +143,16 @@ func (p *Pool) Refund(at Moment, amount int64, when time.Duration) {
 		p.kind.refund(at, p.limit, amount, when)
 		return
 	}
-	// The level rises only once the former bucket shows no more than the pool does.
-	// That is refunded as a pool of the same kind would be.
+	// For a moment the pool shows all that the former bucket does, so that the refund
+	// goes to that first.
 	before := p.Level()
-	leftOut := max(p.former.spent()-p.spent(), 0)
+	p.kind.charge(p.limit, max(p.former.spent()-p.spent(), 0), at.Now, -2*MaxCount)
+	lowered := p.Level()
 	p.kind.refund(at, p.limit, amount, when)
-	refunded := p.Level() - before
-	p.former.charge(-refunded)
-	p.kind.charge(p.limit, min(refunded, leftOut), at.Now, before)
+	p.former.charge(lowered - p.Level())
+	if p.Level() < before {
+		p.kind.refund(at, p.limit, before-p.Level(), at.Now)
+	}
 	p.dropRefilledFormer()
 }
 

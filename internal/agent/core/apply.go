@@ -44,6 +44,9 @@ func (c *Core) Apply(now time.Duration, update *protocol.Update) error {
 	if relay := c.host.relay.Load(); relay != nil {
 		relay.follow()
 	}
+	if c.reporter.done() {
+		c.closed.Store(true)
+	}
 	return nil
 }
 

@@ -24,6 +24,8 @@ type Config struct {
 	// Now reads the driver's clock. Only settling a batch needs it: calls spend
 	// from one without a lock, so perhaps later than the time that a method was given.
 	Now func() time.Duration
+	// Wall, if set, reads the wall clock, by which a leader checks its own.
+	Wall func() time.Time
 	// OnReport is called under locks and must not block.
 	OnReport func()
 	// InProcess says that the server lives and dies with the agent, which then
@@ -31,11 +33,19 @@ type Config struct {
 	InProcess bool
 }
 
+func (c Config) sinceEpoch() time.Duration {
+	if c.Wall == nil {
+		return 0
+	}
+	return time.Duration(c.Wall().UnixNano())
+}
+
 // Core is one agent.
 type Core struct {
 	config   Config
 	rulebook atomic.Pointer[rulebook]
 	host     host
+	closed   atomic.Bool
 
 	mu       sync.Mutex
 	session  upstream.Session
@@ -65,7 +75,7 @@ func New(now time.Duration, config Config) *Core {
 	c.host.server, c.host.now = &c.session.Status, config.Now
 	c.host.agenda.onReport, c.host.agenda.due = config.OnReport, schedule.NewDue(now)
 	c.asker = asker{session: &c.session, agenda: &c.host.agenda, sent: map[uint64]*Call{}}
-	c.reporter = reporter{session: &c.session, host: &c.host, asker: &c.asker}
+	c.reporter = reporter{session: &c.session, host: &c.host, asker: &c.asker, wall: config.sinceEpoch}
 	return c
 }
 
@@ -135,7 +145,7 @@ func (c *Core) Connected() bool {
 }
 
 // Close fails the waiters and has every share returned. The driver goes on
-// sending reports until the server ends the stream.
+// as before, until Closed.
 func (c *Core) Close(now time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -155,9 +165,5 @@ func (c *Core) Close(now time.Duration) {
 	c.host.agenda.onReport()
 }
 
-// Closed reports whether the last report has been given out.
-func (c *Core) Closed() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.reporter.closed
-}
+// Closed reports whether the server has all that the agent knew, so that the stream can end.
+func (c *Core) Closed() bool { return c.closed.Load() }

@@ -54,11 +54,10 @@ func (r *Relay) Report(now time.Duration, link *session.Link, report *protocol.R
 	if link.Opening() && slices.ContainsFunc(report.Usages, func(u protocol.Usage) bool { return u.InUse > 0 }) {
 		r.permitsCameAt.Store(int64(now))
 	}
-	err := link.Take(now, report, relayHandler{r})
-	if err == nil && report.Closing {
-		r.expire(now)
+	if report.Closing {
+		r.core.host.agenda.rouse() // The next interval lets the process go.
 	}
-	return err
+	return link.Take(now, report, relayHandler{r})
 }
 
 // follow passes the daemon's rules and seat on to the processes.

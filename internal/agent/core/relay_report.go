@@ -15,7 +15,7 @@ type relayHandler struct{ *Relay }
 // has brought from another daemon are covered only once the leader has heard of them.
 func (h relayHandler) Receipt(now time.Duration) session.Receipt {
 	server := h.core.host.server
-	receipt := session.Receipt{Interval: server.Interval()}
+	receipt := session.Receipt{Interval: server.Interval(), Durable: true}
 	answeredUpTo := server.LeaseUntil() - protocol.Lease
 	if came := time.Duration(h.permitsCameAt.Load()); came == 0 || answeredUpTo > came+server.Interval() {
 		receipt.Lease = tokens.AtLeast(max(server.LeaseUntil()-now, 0))

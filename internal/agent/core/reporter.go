@@ -27,6 +27,7 @@ type reporter struct {
 	session *upstream.Session
 	host    *host
 	asker   *asker
+	wall    func() time.Duration
 
 	// The entries that have yet to be put into an opening, a routine report, or a closing one.
 	opening, routine, minor, closing []*entry
@@ -40,7 +41,10 @@ type reporter struct {
 	// lending is set while processes hold parts of some key.
 	lending   bool
 	closingAt time.Duration
-	closed    bool
+	// closingSeq is this stream's closing report, once that is sent. mustLast is
+	// set if some slow key's usage would be lost with the leader.
+	closingSeq uint64
+	mustLast   bool
 }
 
 // NextReport returns the next report to send, if there is one. The caller must
@@ -52,7 +56,7 @@ func (c *Core) NextReport(now time.Duration) (protocol.Report, bool) {
 }
 
 func (r *reporter) next(now time.Duration) (protocol.Report, bool) {
-	if !r.session.MaySend() || r.closed {
+	if !r.session.MaySend() || r.closingSeq != 0 {
 		return protocol.Report{}, false
 	}
 	if replay, ok := r.session.NextReplay(now); ok {
@@ -74,6 +78,7 @@ func (r *reporter) next(now time.Duration) (protocol.Report, bool) {
 		return protocol.Report{}, false
 	}
 	r.heartbeat = false
+	d.Wall = r.wall()
 	r.session.Send(&d.Report)
 	_, endAt := r.session.Deadlines()
 	r.host.agenda.due.By(endAt)
@@ -109,7 +114,13 @@ func (r *reporter) addOpening(d *draft) {
 	})
 }
 
-func (r *reporter) endStream() { r.heartbeat, r.visited = false, false }
+// endStream has a closing agent say everything again, to whichever server it finds next.
+func (r *reporter) endStream() {
+	r.heartbeat, r.visited, r.closingSeq = false, false, 0
+	if r.host.closing.Load() {
+		r.closing = append(r.closing, r.host.agenda.everyEntry()...)
+	}
+}
 
 // endInterval has everything that changed reported.
 func (r *reporter) endInterval(now time.Duration, heartbeatDue bool) {
@@ -185,14 +196,22 @@ func (r *reporter) beginClosing(now time.Duration) {
 
 // addClosing returns every share, and hands over whatever only this agent remembers.
 func (r *reporter) addClosing(d *draft) {
-	r.closed = d.addAll(&r.closing, func(e *entry) {
-		p := e.parts.Load()
+	d.Closing = d.addAll(&r.closing, func(e *entry) {
+		p, room := e.parts.Load(), d.room
 		if e.is(dirty) || p != nil && (p.holding != nil || p.unreported.refused > 0) {
 			d.addUsage(e)
 		}
 		if p != nil && r.session.ToLeader() && p.heard.onlyHere(e.limit(), r.session) {
 			d.addRecord(e)
 		}
+		r.mustLast = r.mustLast || d.room < room && protocol.Slow(e.limit())
 	})
-	d.Closing = r.closed
+	if d.Closing {
+		r.closingSeq = d.Seq
+	}
+}
+
+// done reports whether a closing agent may stop.
+func (r *reporter) done() bool {
+	return r.closingSeq != 0 && r.session.Answered() && (!r.mustLast || r.session.Durable(r.closingSeq))
 }

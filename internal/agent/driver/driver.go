@@ -95,7 +95,7 @@ func Start(config Config, transport Transport) *Driver {
 	}
 	d.Core = core.New(d.Now(), core.Config{
 		MaxKeys: config.MaxKeys, KeyBytes: config.KeyBytes,
-		Now: d.Now, OnReport: d.Gate.Want, InProcess: transport.InProcess,
+		Now: d.Now, Wall: time.Now, OnReport: d.Gate.Want, InProcess: transport.InProcess,
 	})
 	ctx, stop := context.WithCancel(context.Background())
 	d.stop, d.finished = stop, ctx.Done()
@@ -192,6 +192,9 @@ func (d *Driver) receive(stream uplink.Stream) error {
 		d.Gate.Release()
 		if err != nil {
 			return err
+		}
+		if d.Core.Closed() {
+			return nil
 		}
 		if first && d.Core.Rules() != nil {
 			close(d.ready)

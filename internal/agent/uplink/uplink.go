@@ -75,8 +75,7 @@ type Config struct {
 type Stream interface {
 	// Send keeps nothing of the report. It blocks while the server does not read.
 	Send(*protocol.Report) error
-	// Recv gives the whole set in Update.Rules, and io.EOF once the server has
-	// ended the stream after a closing report. An update's answers, grants and
+	// Recv gives the whole set in Update.Rules. An update's answers, grants and
 	// levels are valid until the next call.
 	Recv() (protocol.Update, error)
 	// Close ends the stream, so that Send and Recv return.

@@ -160,6 +160,9 @@ func (s *Session) Opened() bool { return s.stream.stage == opened }
 // Connected reports whether a server has this agent's opening and answers it.
 func (s *Session) Connected() bool { return s.Opened() && s.stream.echo >= s.stream.upAt && !s.Lost() }
 
+// Answered reports whether the server has answered every report of this stream.
+func (s *Session) Answered() bool { return !s.stream.waiting }
+
 // WantsRecord reports whether the opening should hand over a state of some term.
 func (s *Session) WantsRecord(term int64) bool {
 	return s.ToLeader() && s.term != s.shareTerm && term > 0 && term != s.term

@@ -22,6 +22,8 @@ type Link struct {
 	// granted before that.
 	opened atomic.Bool
 	ended  atomic.Bool
+	// closing is set once the agent has sent its last report.
+	closing atomic.Bool
 	// openedAt belongs to the goroutine that hands in reports.
 	openedAt time.Duration
 
@@ -48,7 +50,7 @@ func (l *Link) Opening() bool { return !l.opened.Load() }
 func (l *Link) Ended() bool { return l.ended.Load() }
 
 // Reachable reports whether a grant would get to the agent in order.
-func (l *Link) Reachable() bool { return !l.Opening() && !l.Ended() }
+func (l *Link) Reachable() bool { return !l.Opening() && !l.Ended() && !l.closing.Load() }
 
 // Drain takes the next update, if there is one.
 func (l *Link) Drain(now time.Duration) (protocol.Update, bool) {

@@ -13,12 +13,13 @@ import (
 type Member struct {
 	id protocol.AgentID
 
-	link    atomic.Pointer[Link]
-	expires atomic.Int64 // when its shares can no longer be valid
-	heard   atomic.Int64
-	applied atomic.Uint64
-	durable atomic.Uint64
-	seated  atomic.Bool
+	link       atomic.Pointer[Link]
+	expires    atomic.Int64 // when its shares can no longer be valid
+	heard      atomic.Int64
+	applied    atomic.Uint64
+	durable    atomic.Uint64
+	seated     atomic.Bool
+	wallOffset atomic.Int64
 
 	// turn is held while a report is taken or the member is removed.
 	turn    sync.Mutex
@@ -57,8 +58,20 @@ func (m *Member) Heard() time.Duration { return time.Duration(m.heard.Load()) }
 // Applied returns the last report that was counted.
 func (m *Member) Applied() uint64 { return m.applied.Load() }
 
-// SetDurable tells the agent, with its next receipt, up to which report etcd has everything.
-func (m *Member) SetDurable(seq uint64) { m.durable.Store(seq) }
+// SetDurable tells the agent up to which report etcd has everything: with its next
+// receipt, or at once if it waits for that to stop.
+func (m *Member) SetDurable(seq uint64) {
+	m.durable.Store(seq)
+	if link := m.Link(); link.closing.Load() {
+		link.post(func(next *protocol.Update) { next.Durable = seq })
+	}
+}
+
+// WallOffset returns the agent's wall clock less the server's monotonic one, if it has said.
+func (m *Member) WallOffset() (time.Duration, bool) {
+	offset := m.wallOffset.Load()
+	return time.Duration(offset), offset != 0
+}
 
 // Holdings returns the number of keys for which the member has a share or demand.
 func (m *Member) Holdings() int {
@@ -113,13 +126,10 @@ func (m *Member) renew(now time.Duration) {
 	m.expires.Store(max(m.expires.Load(), int64(now+tokens.AtMost(protocol.Lease))))
 }
 
-func (m *Member) expired(now time.Duration) bool { return m.expires.Load() <= int64(now) }
-
-// leaveIfEmpty spares a closing member the rest of its lease.
-func (m *Member) leaveIfEmpty() {
-	if m.Holdings() == 0 {
-		m.expires.Store(0)
-	}
+// expired spares a member that has closed and holds nothing the rest of its lease.
+func (m *Member) expired(now time.Duration) bool {
+	link := m.Link()
+	return m.expires.Load() <= int64(now) || link.closing.Load() && link.Ended() && m.Holdings() == 0
 }
 
 // connect gives the member a new stream, and ends its last one.

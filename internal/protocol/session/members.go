@@ -80,6 +80,9 @@ func (ms *Members) Tell(level protocol.Level) {
 func (ms *Members) NextExpiry() time.Duration {
 	next := tokens.Forever
 	for _, m := range ms.All() {
+		if m.Link().closing.Load() {
+			return 0
+		}
 		next = min(next, time.Duration(m.expires.Load()))
 	}
 	return next

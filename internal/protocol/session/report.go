@@ -44,6 +44,9 @@ func (l *Link) Take(now time.Duration, report *protocol.Report, handler Handler)
 	if !report.Replay {
 		m.firstLive = min(m.firstLive, report.Seq)
 	}
+	if report.Wall > 0 {
+		m.wallOffset.Store(int64(report.Wall - now))
+	}
 	if l.Opening() {
 		l.openedAt = now
 	}
@@ -53,19 +56,18 @@ func (l *Link) Take(now time.Duration, report *protocol.Report, handler Handler)
 
 	receipt := handler.Receipt(now)
 	l.apply(&m.current, handler)
-	l.acknowledge(report, receipt)
 	if report.Closing {
-		l.Close()
+		l.closing.Store(true)
 		m.forgetAll(now, handler, Closed)
-		m.leaveIfEmpty()
 	}
+	l.acknowledge(report, receipt)
 	return nil
 }
 
 // check ends the link of an agent that breaks the protocol.
 func (l *Link) check(now time.Duration, report *protocol.Report, fresh bool) error {
 	asksEarly := len(report.Asks) > 0 && !report.Opened && l.Opening()
-	if !l.member.seated.Load() || asksEarly || !fresh && !report.Replay || !report.Valid() {
+	if !l.member.seated.Load() || l.closing.Load() && !report.Replay || asksEarly || !fresh && !report.Replay || !report.Valid() {
 		l.end(ErrNonsense)
 	}
 	l.checkReading(now, report)
@@ -116,6 +118,9 @@ func (l *Link) acknowledge(report *protocol.Report, receipt Receipt) {
 	}
 	if l.Opening() {
 		receipt.Lease = 0
+	}
+	if receipt.Durable {
+		m.durable.Store(m.applied.Load())
 	}
 	l.post(func(next *protocol.Update) {
 		next.Interval, next.Durable = receipt.Interval, m.durable.Load()

@@ -62,6 +62,8 @@ type Receipt struct {
 	// Provisional has the agent keep the report, because the states that it gets
 	// back could not be handed to another leader.
 	Provisional bool
+	// Durable says that the report will be no safer later, because nothing is stored.
+	Durable bool
 }
 
 // Reason says why an agent's part in a key may be over.

@@ -34,6 +34,7 @@ func (e *encoder) report(field protowire.Number, report *protocol.Report) {
 	}
 	e.duration(14, report.Lag)
 	e.duration(15, report.Delay)
+	e.duration(16, report.Wall)
 	e.end(start)
 }
 
@@ -78,6 +79,8 @@ func (d *decoder) report(data []byte, report *protocol.Report) {
 			report.Lag = c.duration()
 		case 15:
 			report.Delay = c.duration()
+		case 16:
+			report.Wall = c.duration()
 		}
 	}
 }

@@ -514,6 +514,9 @@ type Report struct {
 	Sent int64 `protobuf:"zigzag64,3,opt,name=sent,proto3" json:"sent,omitempty"`
 	// The least that the server's clock can have read at sending.
 	Clock int64 `protobuf:"zigzag64,4,opt,name=clock,proto3" json:"clock,omitempty"`
+	// The agent's wall clock since the Unix epoch, or zero. A leader follows a step
+	// of its own only if most agents have made it too.
+	Wall int64 `protobuf:"zigzag64,16,opt,name=wall,proto3" json:"wall,omitempty"`
 	// How many grants of this stream the agent has applied. It acknowledges cuts.
 	Grants uint64 `protobuf:"varint,5,opt,name=grants,proto3" json:"grants,omitempty"`
 	// Marks an unacknowledged report sent again: only its counts hold.
@@ -525,7 +528,8 @@ type Report struct {
 	// No key has usage left to report from longer ago than `lag`.
 	Complete bool  `protobuf:"varint,8,opt,name=complete,proto3" json:"complete,omitempty"`
 	Lag      int64 `protobuf:"zigzag64,14,opt,name=lag,proto3" json:"lag,omitempty"`
-	// Ends the agent's membership.
+	// The last report of an agent that is stopping. The agent ends the stream once
+	// this is answered and, if it concerns slow keys, durable.
 	Closing bool `protobuf:"varint,9,opt,name=closing,proto3" json:"closing,omitempty"`
 	// The states that the agent remembers, for a new leader.
 	Records       []*Record `protobuf:"bytes,10,rep,name=records,proto3" json:"records,omitempty"`
@@ -590,6 +594,13 @@ func (x *Report) GetSent() int64 {
 func (x *Report) GetClock() int64 {
 	if x != nil {
 		return x.Clock
+	}
+	return 0
+}
+
+func (x *Report) GetWall() int64 {
+	if x != nil {
+		return x.Wall
 	}
 	return 0
 }
@@ -1830,12 +1841,13 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12!\n" +
 	"\frules_digest\x18\x03 \x01(\x04R\vrulesDigest\x12\x16\n" +
-	"\x06failed\x18\x04 \x01(\fR\x06failed\"\xa6\x03\n" +
+	"\x06failed\x18\x04 \x01(\fR\x06failed\"\xba\x03\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x12R\x04term\x12\x12\n" +
 	"\x04sent\x18\x03 \x01(\x12R\x04sent\x12\x14\n" +
-	"\x05clock\x18\x04 \x01(\x12R\x05clock\x12\x16\n" +
+	"\x05clock\x18\x04 \x01(\x12R\x05clock\x12\x12\n" +
+	"\x04wall\x18\x10 \x01(\x12R\x04wall\x12\x16\n" +
 	"\x06grants\x18\x05 \x01(\x04R\x06grants\x12\x16\n" +
 	"\x06replay\x18\x06 \x01(\bR\x06replay\x12\x14\n" +
 	"\x05delay\x18\x0f \x01(\x12R\x05delay\x12\x16\n" +

@@ -1,0 +1,113 @@
+package ledger
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
+	"github.com/ration-limiter/ration/internal/tokens"
+)
+
+const (
+	// An agent has withheldSpan to return. What it held then stays charged.
+	withheldSpan = time.Hour
+	// maxWithheld is the most keys that are remembered, over all agents.
+	maxWithheld = 1 << 18
+)
+
+// withheld is what slow keys were charged when agents' leases ended, in case those
+// had spent it. An agent that returns says what it really spent, and the rest goes back.
+type withheld struct {
+	mu      sync.Mutex
+	byAgent map[protocol.AgentID]*writeOff
+	keys    int
+}
+
+// writeOff is what was charged for one agent.
+type writeOff struct {
+	// from is no later than any of the charges.
+	from    time.Duration
+	amounts map[protocol.Key]int64
+}
+
+func (w *withheld) add(id protocol.AgentID, key protocol.Key, amount int64, when time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if amount == 0 || w.keys >= maxWithheld {
+		return
+	}
+	if w.byAgent == nil {
+		w.byAgent = map[protocol.AgentID]*writeOff{}
+	}
+	off := w.byAgent[id]
+	if off == nil {
+		off = &writeOff{from: when, amounts: map[protocol.Key]int64{}}
+		w.byAgent[id] = off
+	}
+	before := len(off.amounts)
+	off.from = min(off.from, when)
+	off.amounts[key] = tokens.Sum(off.amounts[key], amount)
+	w.keys += len(off.amounts) - before
+}
+
+// confirm keeps the tokens charged that an opening shows to be spent, or still held.
+func (w *withheld) confirm(r *session.Report, usage *protocol.Usage) {
+	if !r.Link.Opening() {
+		return
+	}
+	amount := usage.Total(protocol.FromShare)
+	if !r.Replay {
+		amount += usage.Level
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if off := w.byAgent[r.Link.Member().ID()]; off != nil && off.amounts[usage.Key] > 0 {
+		off.amounts[usage.Key] = max(off.amounts[usage.Key]-amount, 0)
+	}
+}
+
+// take forgets an agent, and returns what is left of its write-off, or nil.
+func (w *withheld) take(id protocol.AgentID) *writeOff {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	off := w.byAgent[id]
+	if off != nil {
+		delete(w.byAgent, id)
+		w.keys -= len(off.amounts)
+	}
+	return off
+}
+
+// forgetOld gives up on the agents that have not returned in time.
+func (w *withheld) forgetOld(now time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id, off := range w.byAgent {
+		if now-off.from > withheldSpan {
+			delete(w.byAgent, id)
+			w.keys -= len(off.amounts)
+		}
+	}
+}
+
+// releaseWithheld follows an agent's opening, which has told of all that it spent from its shares.
+func (l *Ledger) releaseWithheld(at tokens.Moment, id protocol.AgentID) {
+	off := l.withheld.take(id)
+	if off == nil {
+		return
+	}
+	keys := slices.SortedFunc(maps.Keys(off.amounts), func(a, b protocol.Key) int {
+		return cmp.Or(cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Name, b.Name))
+	})
+	for _, key := range keys {
+		l.withAccount(at, key, withinCap, func(s *shard, a *account) {
+			l.refund(at, a, off.amounts[key], off.from)
+			a.noteChange(at.Now)
+			l.react(at, s, a)
+		})
+	}
+}
