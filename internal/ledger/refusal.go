@@ -51,8 +51,10 @@ func (l *Ledger) wait(at tokens.Moment, a *account, cost int64) time.Duration {
 	case a.shared.book.Limit().Rate > 0:
 		// The next split may free what the reserve's own rate cannot bring.
 		return max(wait, min(a.shared.book.Until(cost), l.Interval()))
+	case wait == 0:
+		return l.Interval() // The tokens are with holders that could not be recalled.
 	default:
-		return max(wait, time.Millisecond)
+		return wait
 	}
 }
 
