@@ -86,8 +86,7 @@ func (l *Ledger) sweep(at tokens.Moment, s *shard, f *shelf) {
 			return
 		}
 		f.drop(a)
-		s.letGo(a)
-		s.release(a)
+		s.discard(a)
 	})
 }
 

@@ -159,8 +159,7 @@ func (l *Ledger) Audit() (err error) {
 			f.eachPacked(func(name string, _ label) {
 				a := l.find(s, f, name)
 				check(a)
-				s.letGo(a)
-				s.release(a)
+				s.discard(a)
 			})
 		}
 	})

@@ -60,6 +60,14 @@ func (a *account) packable() bool {
 	return a.shared == nil && !a.hasQueue() && !a.onChanged && !a.onUnsaved && !a.evidence.holdsRefunds()
 }
 
+// inDebt goes by a restored account's record, since it may have no pool yet.
+func (a *account) inDebt() bool {
+	if a.restored {
+		return a.evidence.snapshot.Level < 0
+	}
+	return a.pool.Level() < 0
+}
+
 // holdsRefunds reports whether the end of recovery has tokens to give back, which
 // cannot wait until the key is next used. It may be called on nil.
 func (e *evidence) holdsRefunds() bool { return e != nil && e.news != nil && e.news.refunded > 0 }

@@ -3,6 +3,7 @@ package ledger
 import (
 	"time"
 
+	"github.com/ration-limiter/ration/internal/base/packing"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
@@ -26,7 +27,7 @@ func (l *Ledger) Restore(now time.Duration, record protocol.Record) {
 	if l.Crowded() && l.refilled(at, &record) {
 		return
 	}
-	if !l.takeStored(at, &record, false) {
+	if !l.loadPacked(at, &record) && !l.takeStored(at, &record, false) {
 		l.unmatched.keep(now, &record, false)
 	}
 }
@@ -59,6 +60,62 @@ func (l *Ledger) refilled(at tokens.Moment, record *protocol.Record) bool {
 	pool.Fill(at, limit)
 	pool.Inherit(at, &tokens.Past{Snapshot: record.State.Snapshot, Age: record.Age})
 	return pool.UntilFresh(at) == 0
+}
+
+// loadPacked is a short cut for the usual record, of which a new leader may have millions
+// to load: it packs the evidence and makes no pool. It reports false if it has done nothing.
+func (l *Ledger) loadPacked(at tokens.Moment, record *protocol.Record) bool {
+	name, t := record.Key.Name, l.rulebook.Load().tables[record.Key.Rule]
+	if t == nil || record.Hashed || record.State.Pause > 0 || !l.Recovering() {
+		return false
+	}
+	limit := t.rule.Load().Match(name).Limit
+	past := tokens.Past{Snapshot: record.State.Snapshot, Age: record.Age}
+	wait, plain := past.UntilFresh(at, limit)
+	if !plain {
+		return false
+	}
+	s := &l.shards[l.shardOf(name)]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := s.needShelf(t, false)
+	s.loading = evidence{}
+	if f.filed.Find(name) != nil {
+		return false
+	}
+	a := s.take(f, name)
+	defer s.discard(a)
+	a.evidence, a.restored, a.unused = &s.loading, true, true
+	value := f.packed.Find(name)
+	switch {
+	case value == nil && !l.hasRoom(t, name, asStored):
+		return false
+	case value != nil && !a.readEvidence(value):
+		return false
+	}
+	if !a.evidence.offer(at.Now, record) {
+		return value != nil
+	}
+	if !s.put(at.Now, wait, a, limit, value) {
+		return false
+	}
+	if value == nil {
+		f.count(name, 1)
+	}
+	s.restoredAt = at.Now
+	return true
+}
+
+// readEvidence reports whether a packed account is its evidence and no more, and if so reads that.
+func (a *account) readEvidence(value []byte) bool {
+	var label label
+	packer := packing.Reader(value)
+	label.pack(&packer)
+	if !label.restored {
+		return false
+	}
+	a.pack(&packer, a.shelf.limits.get(label.limit))
+	return a.extra == nil
 }
 
 // takeStored applies a stored record, and reports false if it has no limit now.

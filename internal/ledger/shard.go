@@ -28,6 +28,8 @@ type shard struct {
 	sweepAt time.Duration
 	// restoredAt is when a stored record was last loaded.
 	restoredAt time.Duration
+	// loading spares each such record an allocation.
+	loading evidence
 	// inHand is the accounts that are open and not filed.
 	inHand []*account
 	slab   slab
@@ -91,9 +93,6 @@ func (l *Ledger) open(at tokens.Moment, shard int, key protocol.Key, place place
 	}
 	if a == nil {
 		return nil
-	}
-	if place == asStored && a.restored {
-		return a // Its pool is about to be derived again.
 	}
 	l.update(at, a)
 	if a.unused && place != asStored {
@@ -184,6 +183,11 @@ func (l *Ledger) peek(at tokens.Moment, s *shard, f *shelf, name string, visit f
 	}
 	l.update(at, a)
 	visit(a)
+	s.discard(a)
+}
+
+// discard ends a use of an account that has nothing to be put away.
+func (s *shard) discard(a *account) {
 	if !a.filed && s.letGo(a) {
 		s.release(a)
 	}
@@ -249,10 +253,9 @@ func (s *shard) pack(at tokens.Moment, a *account) bool {
 		return false
 	}
 	a.trim(at.Now)
-	if !a.shelf.put(at.Now, a.untilFresh(at), a, s.room[:], s.maxPacked) {
+	if !s.put(at.Now, a.untilFresh(at), a, a.limit(), a.shelf.packed.Find(a.Name())) {
 		return false
 	}
-	s.sweepAt = min(s.sweepAt, a.shelf.sweepAt())
 	s.release(a)
 	return true
 }

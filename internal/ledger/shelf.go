@@ -7,6 +7,7 @@ import (
 	"github.com/ration-limiter/ration/internal/base/packing"
 	"github.com/ration-limiter/ration/internal/base/schedule"
 	"github.com/ration-limiter/ration/internal/tokens"
+	"github.com/ration-limiter/ration/rules"
 )
 
 // shelf holds one shard's accounts of one rule: those of its keys, or those of
@@ -56,29 +57,34 @@ func (f *shelf) count(name string, change int64) {
 	f.census.memory.Add(change * nameSurcharge(name))
 }
 
-// put packs an account that will be fresh after wait. It reports false if that takes
-// more than most bytes.
-func (f *shelf) put(now, wait time.Duration, a *account, room []byte, most int) bool {
-	old, had := f.labelOf(a.Name())
-	label := label{
-		listed: old.listed || a.unsaved, inDebt: a.pool.Level() < 0, restored: a.restored, unused: a.unused,
-		idleAt: int64((now + min(wait, longestIdle)) / schedule.Step),
-		limit:  f.limits.add(a.limit()), recent: a.recent,
+// put packs an account in place of its old value, if any. Its label says that it will
+// be fresh after wait. It reports false if that takes too many bytes.
+func (s *shard) put(now, wait time.Duration, a *account, limit *rules.Limit, oldValue []byte) bool {
+	f := a.shelf
+	var old label
+	if oldValue != nil {
+		old = readLabel(oldValue)
 	}
-	packer := packing.Writer(room)
+	label := label{
+		listed: old.listed || a.unsaved, inDebt: a.inDebt(), restored: a.restored, unused: a.unused,
+		idleAt: int64((now + min(wait, longestIdle)) / schedule.Step),
+		limit:  f.limits.add(limit), recent: a.recent,
+	}
+	packer := packing.Writer(s.room[:])
 	label.pack(&packer)
-	a.pack(&packer, a.limit())
-	if len(packer.Bytes()) > most {
+	a.pack(&packer, limit)
+	if len(packer.Bytes()) > s.maxPacked {
 		f.limits.remove(label.limit)
 		return false
 	}
-	if had {
+	if oldValue != nil {
 		f.limits.remove(old.limit)
 	}
 	if label.listed && !old.listed {
 		f.list(a.Name(), wait)
 	}
 	f.idleAt = min(f.idleAt, label.idleTime())
+	s.sweepAt = min(s.sweepAt, f.sweepAt())
 	before := f.packed.Bytes()
 	f.packed.Put(a.Name(), packer.Bytes())
 	f.census.memory.Add(f.packed.Bytes() - before)
@@ -89,14 +95,6 @@ func (f *shelf) put(now, wait time.Duration, a *account, room []byte, most int) 
 func (f *shelf) list(name string, lasts time.Duration) {
 	f.unsaved = append(f.unsaved, keyed.HashOf(name))
 	f.lasts = max(f.lasts, lasts)
-}
-
-func (f *shelf) labelOf(name string) (label, bool) {
-	value := f.packed.Find(name)
-	if value == nil {
-		return label{}, false
-	}
-	return readLabel(value), true
 }
 
 // file keeps an account whole. Its packed form stays, outdated, since a checkpoint may look for it.
@@ -122,11 +120,11 @@ func (f *shelf) unfile(a *account) {
 // drop forgets an account.
 func (f *shelf) drop(a *account) {
 	f.count(a.Name(), -1)
-	old, had := f.labelOf(a.Name())
-	if !had {
+	value := f.packed.Find(a.Name())
+	if value == nil {
 		return
 	}
-	f.limits.remove(old.limit)
+	f.limits.remove(readLabel(value).limit)
 	before := f.packed.Bytes()
 	f.packed.Delete(a.Name())
 	f.census.memory.Add(f.packed.Bytes() - before)

@@ -52,6 +52,14 @@ func (l *Ledger) Agents() int {
 	return len(l.members.All())
 }
 
+// Keys returns the number of accounts, over all rules.
+func (l *Ledger) Keys() (keys int) {
+	for _, t := range l.rulebook.Load().tables {
+		keys += int(t.own.live.Load() + t.hashed.live.Load())
+	}
+	return keys
+}
+
 // RuleStatus is a rule's totals and its number of live keys.
 type RuleStatus struct {
 	Rule string

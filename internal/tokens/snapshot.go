@@ -49,6 +49,28 @@ type Past struct {
 	Since, Owed int64
 }
 
+// UntilFresh returns how long a full pool that inherited the past would need to refill,
+// without making one. It reports false unless the past is plainly from under that limit.
+func (p *Past) UntilFresh(at Moment, limit *rules.Limit) (time.Duration, bool) {
+	if p.Burst != limit.Burst || p.Level < 0 || p.Former != 0 || p.Since != 0 {
+		return 0, false
+	}
+	var wait time.Duration
+	switch {
+	case limit.Kind == rules.Bucket:
+		count := NewBucket(0, p.Level)
+		count.SetProgress(p.Progress, limit.Rate)
+		wait = count.Until(limit.Burst, limit.Rate) - p.Age
+	case limit.Kind == rules.Strict:
+		wait = min(p.Drains, Period(limit.Rate)) - p.Age
+	case limit.Kind != rules.Quota || p.TurnsAt == 0:
+		return 0, false
+	case p.spent() > 0:
+		wait = sinceEpoch(min(p.TurnsAt, int64(Forever/time.Second))) - at.Wall
+	}
+	return max(wait, 0), true
+}
+
 // former returns the snapshot's former bucket as it is by now, or nil.
 func (p *Past) former(now time.Duration) *former {
 	if p.Former == 0 || p.FormerFor < time.Microsecond {

@@ -81,17 +81,16 @@ func (s *Store) Bytes() int64 { return int64(s.liveBytes + s.count*slotBytes) }
 // Find returns a name's value, or nil. The value has spare bytes after it. It may
 // be changed in place until the next Put or Delete.
 func (s *Store) Find(name string) []byte {
-	if i := s.find(name); i != nil {
+	if i := s.find(name, HashOf(name)); i != nil {
 		return i.value()
 	}
 	return nil
 }
 
-func (s *Store) find(name string) storeItem {
+func (s *Store) find(name string, hash Hash) storeItem {
 	if s.count == 0 {
 		return nil
 	}
-	hash := HashOf(name)
 	for slot := s.home(hash); s.tags[slot] != 0; slot = s.after(slot) {
 		if s.tags[slot] != hash.tag() {
 			continue
@@ -121,7 +120,8 @@ func (s *Store) WithHash(hash Hash, visit func(name string, value []byte)) {
 
 // Put sets a name's value, which is at most MaxValue long. The name is at most 8 KiB.
 func (s *Store) Put(name string, value []byte) {
-	if old := s.find(name); old != nil {
+	hash := HashOf(name)
+	if old := s.find(name, hash); old != nil {
 		if len(value) <= len(old.value()) {
 			copy(old.value(), value)
 			return
@@ -140,12 +140,12 @@ func (s *Store) Put(name string, value []byte) {
 	copy(i.value(), value)
 	s.count++
 	s.liveBytes += i.size()
-	s.enter(HashOf(name), place)
+	s.enter(hash, place)
 }
 
 // Delete removes a name, if it is there.
 func (s *Store) Delete(name string) {
-	if i := s.find(name); i != nil {
+	if i := s.find(name, HashOf(name)); i != nil {
 		s.delete(i)
 	}
 }
@@ -206,9 +206,9 @@ func (s *Store) enter(hash Hash, place uint32) {
 	s.taken++
 }
 
-// index builds an index that is a little over half full.
+// index builds an index that is a little under half full.
 func (s *Store) index() {
-	slots := s.count*9/5 + 8
+	slots := s.count*9/4 + 8
 	s.tags, s.places, s.taken = make([]uint8, slots), make([]uint32, slots), 0
 	s.eachItem(func(place uint32, i storeItem) { s.enter(HashOf(i.name()), place) })
 }

@@ -23,7 +23,7 @@ func (p *Packer) Reading() bool { return p.reading }
 func (p *Packer) Bytes() []byte { return p.bytes }
 
 type integer interface {
-	~int | ~int64 | ~uint8 | ~uint32 | ~uint64
+	~int | ~int64 | ~uint32 | ~uint64
 }
 
 // Int packs a number, in fewer bytes the nearer it is to zero.
@@ -44,18 +44,23 @@ func (p *Packer) read() int64 {
 	return number
 }
 
-// Flags packs up to six of them in a byte.
+// Flags packs up to eight of them in a byte.
 func (p *Packer) Flags(fields ...*bool) {
-	var bits uint8
+	if p.reading {
+		bits := p.bytes[0]
+		p.bytes = p.bytes[1:]
+		for i, field := range fields {
+			*field = bits&(1<<i) != 0
+		}
+		return
+	}
+	var bits byte
 	for i, field := range fields {
 		if *field {
 			bits |= 1 << i
 		}
 	}
-	Int(p, &bits)
-	for i, field := range fields {
-		*field = bits&(1<<i) != 0
-	}
+	p.bytes = append(p.bytes, bits)
 }
 
 // Len packs the length of a list, whose items the caller then packs.

@@ -8,9 +8,13 @@ import (
 )
 
 const (
-	// The log is rewritten when it holds twice what the last rewrite did and
-	// this much more, which bounds both the writing and a new leader's reading.
+	// The log is rewritten when it holds twice what it needs to and this much
+	// more, which bounds both the writing and a new leader's reading.
 	spareRecords, spareSegments = 100_000, 128
+	// maxSuperseded has that come sooner where reading twice as much would take seconds.
+	maxSuperseded = 2_000_000
+	// segmentRecords is about half of what a full segment holds.
+	segmentRecords = 5000
 	// A rewrite adds about partRecords to a round, so that keys which change
 	// meanwhile do not wait behind a million that did not.
 	partRecords = 20_000
@@ -25,14 +29,17 @@ type rewrite struct {
 	first       uint64
 }
 
-func (u *usageLog) overgrown() bool {
-	return u.records > 2*u.keptRecords+spareRecords || len(u.segments) > 2*u.keptSegments+spareSegments
+// overgrown is given the number of live keys. A log that has grown with them would not shrink.
+func (u *usageLog) overgrown(keys int) bool {
+	needed := max(u.keptRecords, min(keys, u.records))
+	neededSegments := max(u.keptSegments, needed/segmentRecords)
+	return u.records > needed+min(needed, maxSuperseded)+spareRecords || len(u.segments) > 2*neededSegments+spareSegments
 }
 
 // resavePart adds the next part of a rewrite, if one is due, to the coming round.
 func (s *Store) resavePart(ledger *ledger.Ledger, now time.Duration) {
 	u := &s.usage
-	if u.undone || u.rewrite.parts == 0 && u.overgrown() {
+	if u.undone || u.rewrite.parts == 0 && u.overgrown(ledger.Keys()) {
 		u.undone, u.rewrite = false, rewrite{parts: min(1+u.records/partRecords, maxParts), first: u.next}
 	}
 	if u.rewrite.parts > 0 {

@@ -93,8 +93,7 @@ func (s *Store) Restore(ctx context.Context, ledger *ledger.Ledger, now func() t
 		}
 		more = page.More
 	}
-	// How much is live is unknown. This puts a rewrite off for a little while.
-	u.keptRecords, u.budget = u.records/2, rate.NewLimiter(writeBudget, writeBudget)
+	u.budget = rate.NewLimiter(writeBudget, writeBudget)
 	s.Counters.StoredBytes.Store(int64(u.bytes))
 	if ledger.Crowded() {
 		s.Log.Warn("the checkpoints have filled the memory for keys; any further keys share hashed buckets")
