@@ -13,7 +13,10 @@ import (
 )
 
 const (
-	askRules = "rules: [{name: quiet, limit: 10/s}, {name: slow, limit: 10/day, max_keys: 10000000}]"
+	askRules = `rules:
+  - {name: quiet, limit: 10/s}
+  - {name: slow, limit: 10/day, max_keys: 100000000}
+  - {name: exact, limit: 10/s, on_outage: deny}`
 	// askKeys is so many that each is idle again before its next turn.
 	askKeys  = 4 * million
 	askers   = 64
@@ -128,7 +131,7 @@ func (o *Overload) Run(ctx context.Context, s *Settings) error {
 	return errors.Join(s.Publish(page, "overload", table), s.Chart("overload", "Asks answered in time, on one core", report.PerSecond, bars))
 }
 
-// Agents is the form that adds idle agents until the leader's memory is used up.
+// Agents is the form that adds idle agents and then kills the leader.
 type Agents struct {
 	Step uint `default:"5000" help:"Agents added at a time."`
 	Most uint `default:"15000" help:"Where to stop at the latest. Each needs a file descriptor and a local port."`
@@ -160,13 +163,18 @@ func (a *Agents) Run(ctx context.Context, s *Settings) error {
 
 // Keys is the form that adds slow keys until the leader's memory is used up.
 type Keys struct {
-	Most uint `default:"5" help:"Where to stop at the latest, in millions."`
+	Most uint `default:"8" help:"Where to stop at the latest, in millions."`
 }
 
 // Run spends a token of each new key, a million at a time.
 func (k *Keys) Run(ctx context.Context, s *Settings) error {
 	table := report.Table{{"Live keys", "Added at", "Leader's memory", "… for each", "Leader's CPU at rest", "Checkpoints"}}
+	failover := report.Table{{"Live keys", "Leader's peak memory", "Exact again after", "Keys loaded", "Successor's peak memory"}}
 	err := s.open(ctx, askRules, 1, func(at *site) error {
+		standby, err := at.replica(ctx)
+		if err != nil {
+			return err
+		}
 		empty := at.leader.Memory().Resident
 		c, err := at.startCrowd(ctx, fillers, "slow", int(max(k.Most, 1))*million, 0)
 		if err != nil {
@@ -190,9 +198,33 @@ func (k *Keys) Run(ctx context.Context, s *Settings) error {
 			table.Add(fmt.Sprintf("%.0f", spent.gauge("keys")), report.PerSecond(rate), bytes(resident), bytes((resident-empty)/n),
 				report.Percent(spent.leaderCPU), report.Bytes(spent.gauge("checkpoint_stored_bytes")))
 		}
-		return nil
+		return at.failOverKeys(ctx, standby, &failover)
 	})
-	return errors.Join(err, s.Publish(page, "keys", table))
+	return errors.Join(err, s.Publish(page, "keys", table), s.Publish(page, "keys-failover", failover))
+}
+
+// failOverKeys kills a leader that has stored all its keys, and waits for a real agent's exact answer.
+func (s *site) failOverKeys(ctx context.Context, standby *rig.Server, table *report.Table) error {
+	agents, err := s.Agents(ctx, s.leader, 1)
+	if err != nil {
+		return err
+	}
+	before, err := s.watch(ctx, "keys-stored", 2*time.Second)
+	if err != nil {
+		return err
+	}
+	peak := s.leader.Memory().Peak
+	took, err := s.kill(ctx, standby, agents)
+	if err != nil {
+		return err
+	}
+	after, err := s.watch(ctx, "keys-loaded", 2*time.Second)
+	if err != nil {
+		return err
+	}
+	table.Add(fmt.Sprintf("%.0f", before.gauge("keys")), bytes(peak), seconds(took.Seconds()),
+		fmt.Sprintf("%.0f", after.gauge("keys")), bytes(s.leader.Memory().Peak))
+	return nil
 }
 
 // askUpTo asks at full speed for the keys from the last end up to n, and no others.
