@@ -85,7 +85,7 @@ func writeLevel(w io.Writer, e admin.Explanation) {
 		row(w, "Waiting:", count(e.Waiting, "ask"))
 	}
 	if e.Hashed {
-		row(w, "Hashed:", "the rule is past max_keys, so this key shares its bucket with others")
+		row(w, "Hashed:", "the rule has no room for more keys, so this key shares its bucket with others")
 	}
 }
 

@@ -102,7 +102,7 @@ type Key struct {
 	Refused      float64 `json:"refused_per_second"`
 	PausedMillis int64   `json:"paused_ms"`
 	Waiting      int     `json:"waiting"`
-	// Hashed is set when the rule is past max_keys and the key shares a bucket.
+	// Hashed is set when the rule has no room for more keys and the key shares a bucket.
 	Hashed bool `json:"hashed"`
 }
 

@@ -76,7 +76,7 @@ function reasons(state) {
     `${state.limit.text}, from ${origin}, set ${place}${state.expires ? `, until ${moment(state.expires)}` : ""}.`,
     state.turns && `It is refilled ${moment(state.turns)}.`,
     state.shadow && "The rule is a shadow: it counts refusals, but admits.",
-    state.hashed && "The rule is past max_keys, so this key shares a bucket with others.",
+    state.hashed && "The rule has no room for more keys, so this key shares a bucket with others.",
   ];
 }
 
