@@ -161,9 +161,24 @@ func (j *judge) admit(rule *rules.Rule, record admission) {
 
 // settle counts a reservation, when it was made, at no more than its actual cost.
 func (j *judge) settle(c *trialCall, outage bool, actual int64) {
-	if !unlimited(c.subject.rule, outage) {
-		reserved := &j.admissions[c.subject.name][c.admission]
-		reserved.Cost = min(reserved.Cost, actual)
+	if unlimited(c.subject.rule, outage) {
+		return
+	}
+	list := j.admissions[c.subject.name]
+	reserved := &list[c.admission]
+	unused := max(reserved.Cost-actual, 0)
+	reserved.Cost -= unused
+	if reserved.outage && reserved.guesser == c.agent {
+		return
+	}
+	// Tokens that the host came by in another way may pay for what it has guessed since.
+	for i := len(list) - 1; i > c.admission; i-- {
+		if later := &list[i]; later.outage && later.guesser == c.agent {
+			paid := min(unused, later.Cost)
+			later.Cost -= paid
+			unused -= paid
+			j.overdrawn[c.subject.name] += paid
+		}
 	}
 }
 
