@@ -20,10 +20,11 @@ import (
 //
 // The invariant: the reserve and all that holders have left are together no more
 // than a central count would hold that saw every call as it happened. It is kept
-// because a reserve gains tokens in only three ways:
+// because a reserve gains tokens in only four ways:
 //
 //   - by the rate that is not lent, up to the cap that is not lent (see package share);
 //   - from a holder that gives tokens back;
+//   - by as much as an edit raises the burst;
 //   - by rising to the pool less its holders' exposure, which is the most that
 //     they can have spent unreported or still hold.
 type count struct {

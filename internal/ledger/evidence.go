@@ -148,6 +148,7 @@ func (c *count) closeEvidence(at tokens.Moment) {
 	if c.shared != nil {
 		c.shared.outdated = true
 		c.restartBook(at.Now)
+		c.pool.ForgetWaste() // It may be full only because a holder has yet to report.
 	}
 }
 

@@ -81,6 +81,13 @@ func (p *Pool) ExpectLateCharges() {
 	}
 }
 
+// ForgetWaste has no refill from before now pay for a late charge.
+func (p *Pool) ForgetWaste() {
+	if bucket, ok := p.kind.(*steady); ok {
+		bucket.remember().waste = nil
+	}
+}
+
 // Charge takes tokens that were spent no later than when. It may leave a debt.
 func (p *Pool) Charge(amount int64, when time.Duration) {
 	level := p.Level()
