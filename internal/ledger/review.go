@@ -75,11 +75,12 @@ func (l *Ledger) split(at tokens.Moment, a *account) {
 	p, interval := &a.shared.pressure, l.Interval()
 	p.splitAt = at.Now
 	a.topUp(at.Now)
+	demand := max(p.demand, tokens.RateOf(p.asked, interval)) // A rush shows before its interval ends.
 	short := at.Now-p.refusedAt <= interval || a.hasWaiters()
 	if book := a.tokenBook(); book != nil {
-		short = short || book.AboutToRunShort(p.demand)
+		short = short || book.AboutToRunShort(demand)
 	}
-	a.shared.book.Split(at.Now, share.Pressure{Interval: interval, Demand: p.demand, Queued: a.firstQueuedCost(), Short: short})
+	a.shared.book.Split(at.Now, share.Pressure{Interval: interval, Demand: demand, Queued: a.firstQueuedCost(), Short: short})
 }
 
 func (l *Ledger) reviewChanged(at tokens.Moment, s *shard) {
