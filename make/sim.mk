@@ -1,4 +1,4 @@
-.PHONY: ablate scenarios accuracy small-limits soak replay
+.PHONY: ablate scenarios accuracy small-limits soak replay trace
 
 ONLY ?= scenarios
 FROM ?= 0
@@ -18,6 +18,9 @@ soak: ## Run the fault simulator over SEEDS seeds (100,000), beginning at FROM (
 
 replay: ## Run the fault trial of one SEED and tell what happens in it
 	go run ./tools/sim replay $(SEED)
+
+trace: ## The same, with every message
+	go test ./internal/sim -run TestTrace -v -trace-seed $(SEED)
 
 ablate: ## Take out each piece of tuning in turn, and name the check that then fails
 	go run ./tools/ablate $(ARGS)

@@ -79,7 +79,14 @@ type site struct {
 // envelope and the outage bounds throughout, then stops the faults and requires
 // full service again. It narrates the faults to log.
 func Trial(seed uint64, log io.Writer) error {
-	t := &trial{world: newWorld(seed, nil), log: log, faulting: true}
+	if err := newWorld(seed, nil).trial(log); err != nil {
+		return fmt.Errorf("seed %d: %w", seed, err)
+	}
+	return nil
+}
+
+func (w *world) trial(log io.Writer) error {
+	t := &trial{world: w, log: log, faulting: true}
 	t.drift, t.audited = maxDrift, true
 	t.roundTrip = t.between(200*time.Microsecond, 5*time.Millisecond)
 	t.reserving = []int{0, 3, 10, 30}[t.rand.IntN(4)]
@@ -128,10 +135,7 @@ func Trial(seed uint64, log io.Writer) error {
 	t.run(calmSpan)
 	verdict := t.judge.verdict()
 	service := t.requireService()
-	if err := errors.Join(t.broken, verdict, service); err != nil {
-		return fmt.Errorf("seed %d: %w", seed, err)
-	}
-	return nil
+	return errors.Join(t.broken, verdict, service)
 }
 
 // beginBeforeMidnight has a daily quota's calendar turn among the faults.
