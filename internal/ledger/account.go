@@ -34,7 +34,7 @@ type filing struct {
 	filed  bool
 	// opens counts its users while it is not filed.
 	opens uint8
-	// restored is set while its pool is what stored records imply, and no more.
+	// restored is set while it is not filed, and its pool is just what stored records imply.
 	restored bool
 	// unused is set from loading until an agent mentions it.
 	unused bool

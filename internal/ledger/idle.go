@@ -8,9 +8,14 @@ import (
 	"github.com/ration-limiter/ration/internal/tokens"
 )
 
-// sweepRest is how long sweeps rest for each account that the last one kept. It is
-// some fifty times what reading a label costs.
-const sweepRest = 2 * time.Microsecond
+const (
+	// sweepRest is how long sweeps rest for each account that the last one kept. It is
+	// some fifty times what reading a label costs, and more than dropping an account does.
+	sweepRest = 2 * time.Microsecond
+	// manyDropped accounts in one sweep make the other shards rest too. When a quota turns,
+	// millions are idle at once, and the interval's work must not wait for them.
+	manyDropped = 20_000
+)
 
 // dropIdle drops the accounts that are the same as none, packs those that can be,
 // and returns when it may have more to do. It lets go of the lock between one lot and the next.
@@ -56,12 +61,21 @@ func (l *Ledger) sweepDue(at tokens.Moment, s *shard) time.Duration {
 		return s.sweepAt
 	case l.Recovering():
 		return at.Now + time.Second
+	case int64(at.Now) < l.sweepsRestUntil.Load():
+		return time.Duration(l.sweepsRestUntil.Load())
 	}
+	var dropped int
 	for _, f := range s.shelves {
-		if f.sweepAt() <= at.Now {
-			l.sweep(at, s, f)
-			f.restUntil = at.Now + max(time.Duration(f.packed.Len()*len(l.shards))*sweepRest, schedule.Step)
+		if f.sweepAt() > at.Now {
+			continue
 		}
+		before := f.packed.Len()
+		l.sweep(at, s, f)
+		dropped += before - f.packed.Len()
+		f.restUntil = at.Now + max(time.Duration(f.packed.Len()*len(l.shards))*sweepRest, schedule.Step)
+	}
+	if dropped >= manyDropped {
+		l.sweepsRestUntil.Store(int64(at.Now + time.Duration(dropped)*sweepRest))
 	}
 	s.sweepAt = tokens.Forever
 	for _, f := range s.shelves {

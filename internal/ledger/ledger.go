@@ -55,7 +55,9 @@ type Ledger struct {
 	due        *schedule.Due
 	interval   atomic.Int64
 	intervalAt atomic.Int64 // when the next interval's work may begin
-	wall       wallClock
+	// sweepsRestUntil spreads the dropping of very many keys over intervals.
+	sweepsRestUntil atomic.Int64
+	wall            wallClock
 
 	mu       sync.Mutex // orders joins, rule changes and roster changes
 	recovery recovery

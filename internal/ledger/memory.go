@@ -10,6 +10,9 @@ const (
 	// overflowDivisor gives the part of the budget that is kept for keys which
 	// find no room. It buys about one hashed bucket for four keys that fit.
 	overflowDivisor = 5
+	// growthDivisor gives how far a rule may grow once it has no room for new keys.
+	// That is half of what it has left for other rules.
+	growthDivisor = 32
 
 	// These are the costs, without a name, of a usual packed account, of a whole one
 	// with its evidence and its place on lists, and of the parts that one may have.
@@ -60,6 +63,14 @@ func (a *account) wholeBytes() int64 {
 		bytes += sharedBytes
 	}
 	return bytes
+}
+
+// overgrown reports whether the rule's accounts must stop growing. Its keys were
+// let in at their smallest, and may all be used again.
+func (a *account) overgrown() bool {
+	c := a.shelf.census
+	admitted := c.admitted.Load()
+	return c.memory.Used() > admitted+admitted/growthDivisor && !c.memory.HasRoom(0)
 }
 
 // setPrice changes what the budget counts for a whole account.

@@ -155,3 +155,39 @@ func TestRecordsOfADeletedRuleKeepWithinTheBudget(t *testing.T) {
 	require.Positive(t, used)
 	m.requireWithinBudget()
 }
+
+func TestKeysThatAreUsedAgainDoNotOutgrowTheBudget(t *testing.T) {
+	uses := map[string]protocol.Usage{
+		"limit: 100/day, mode: optimistic": {Charges: []protocol.Charge{{Tokens: 1, Source: protocol.Overdraft, Age: time.Second}}},
+		"limit: 100/hour, strict: true":    {Charges: []protocol.Charge{{Tokens: 1, Source: protocol.Adjustment}}},
+		"limit: 100/day":                   {Demand: 1000},
+	}
+	for limit, usage := range uses {
+		m := newTerm(t, ledger.Config{Rules: parse(t, "{name: r, "+limit+"}"), KeyBytes: smallBudget / 8, Shards: 2})
+		m.askEach("r", protocol.MaxItems, tenant, 1)
+		require.Positive(t, m.rule("r").Hashed)
+		for range 20 {
+			m.pass(4 * time.Second)
+			usages := make([]protocol.Usage, protocol.MaxItems)
+			for i := range usages {
+				usages[i] = usage
+				usages[i].Key = protocol.Key{Rule: "r", Name: tenant(i)}
+			}
+			m.send(protocol.Report{Usages: usages})
+			used, size := m.KeyMemory()
+			require.Less(t, used, size*5/4, limit)
+		}
+		require.LessOrEqual(t, m.explain("r", tenant(0)).Level, 99-20*usage.Total(protocol.Adjustment)-19*usage.Total(protocol.Overdraft))
+	}
+}
+
+func TestAQuotasTurnDropsItsKeysOverSeveralIntervals(t *testing.T) {
+	const keys = 50_000
+	m := newTerm(t, ledger.Config{Rules: parse(t, "{name: r, quota: 20/hour}"), Shards: 2})
+	m.askEach("r", keys, tenant, 1)
+	m.checkpoint()
+	m.pass(2 * time.Hour)
+	require.InEpsilon(t, keys/2, m.rule("r").Keys, 0.1)
+	m.pass(protocol.DefaultInterval)
+	require.Zero(t, m.rule("r").Keys)
+}

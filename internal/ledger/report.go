@@ -97,7 +97,7 @@ func (l *Ledger) noteUsage(at tokens.Moment, s *shard, a *account, r *session.Re
 
 // noteHolder tells the key's book what an agent holds and wants.
 func (l *Ledger) noteHolder(at tokens.Moment, a *account, r *session.Report, usage *protocol.Usage) share.Noted {
-	if !a.splittable() {
+	if !a.splittable() || a.shared == nil && a.overgrown() && !a.lendsPermits() {
 		usage.Demand = 0
 	}
 	if a.hashed {

@@ -124,10 +124,10 @@ func (l *Ledger) takeStored(at tokens.Moment, record *protocol.Record, storeAgai
 		a.takeRecord(at, record)
 		if storeAgain {
 			a.noteChange(at.Now)
+			return
 		}
-		a.restored = a.evidence.collecting() && a.evidence.news == nil
-		a.unused = !storeAgain
-		s.restoredAt = at.Now
+		a.restored = !a.filed && a.evidence.collecting() && a.evidence.news == nil
+		a.unused, s.restoredAt = true, at.Now
 	}
 	if !record.Hashed {
 		return l.withAccount(at, record.Key, asStored, take)

@@ -232,6 +232,9 @@ func (s *shard) release(a *account) {
 // touch puts an account away, and lists the work that its change leaves behind.
 func (s *shard) touch(at tokens.Moment, a *account) {
 	a.unsaved = a.unsaved && s.stores
+	if a.overgrown() && a.shared == nil {
+		a.pool.Coarsen()
+	}
 	if !a.filed {
 		if !s.letGo(a) || s.pack(at, a) {
 			return

@@ -55,6 +55,9 @@ func (s *shard) needShelf(t *table, hashed bool) *shelf {
 func (f *shelf) count(name string, change int64) {
 	f.census.add(change)
 	f.census.memory.Add(change * nameSurcharge(name))
+	if change > 0 {
+		f.census.admitted.Store(f.census.memory.Used())
+	}
 }
 
 // put packs an account in place of its old value, if any. Its label says that it will
@@ -101,7 +104,7 @@ func (f *shelf) list(name string, lasts time.Duration) {
 func (f *shelf) file(a *account) {
 	a.SetName(a.Name())
 	f.filed.Obtain(a.Name(), func() *account { return a })
-	a.filed = true
+	a.filed, a.restored = true, false
 	if value := f.packed.Find(a.Name()); value != nil {
 		label := readLabel(value)
 		label.outdated = true

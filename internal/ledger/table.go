@@ -52,6 +52,8 @@ type table struct {
 type census struct {
 	live   atomic.Int64
 	memory *budget.Part
+	// admitted is the memory that they took when the last was made.
+	admitted atomic.Int64
 	// inUse, if set, counts the censuses that have any account.
 	inUse *atomic.Int64
 }

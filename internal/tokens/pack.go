@@ -7,8 +7,11 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// itemBytes is the size of a slot, a stretch or a peak, with its list's slack.
-const itemBytes = 24
+const (
+	// itemBytes is the size of a slot, a stretch or a peak, with its list's slack.
+	itemBytes   = 24
+	coarseSlots = 2
+)
 
 // ListBytes returns about how much memory the pool's lists take.
 func (p *Pool) ListBytes() int64 {
@@ -21,6 +24,32 @@ func (p *Pool) ListBytes() int64 {
 		}
 	}
 	return 0
+}
+
+// Coarsen shortens the pool's lists, at the price of erring low: a bucket loses its
+// history, and a strict limit's tokens come back in coarseSlots lots a period.
+func (p *Pool) Coarsen() {
+	switch kind := p.kind.(type) {
+	case *steady:
+		if kind.history != nil {
+			kind.history, kind.fullAt = nil, LongAgo
+		}
+	case *window:
+		kind.joinSlots(max(Period(p.limit.Rate)/coarseSlots, 1))
+	}
+}
+
+func (w *window) joinSlots(width time.Duration) {
+	kept := w.slots[:0]
+	for _, s := range w.slots {
+		last := len(kept) - 1
+		if last >= 0 && kept[last].backAt/width == s.backAt/width {
+			kept[last] = slot{s.backAt, kept[last].amount + s.amount}
+		} else {
+			kept = append(kept, s)
+		}
+	}
+	w.slots = kept
 }
 
 // Pack writes all of a pool but its limit, or reads it into a zero Pool.

@@ -83,8 +83,6 @@ securityContext:
 - {name: RATION_CA_FILE, value: /etc/ration/tls/ca.crt}
 # Redirects name a pod's address, which no certificate can hold.
 - {name: RATION_SERVER_NAME, value: {{ include "ration.host" (list . "leader") }}}
-- name: GOMEMLIMIT
-  valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
 {{- end }}
 
 {{/* Liveness depends on neither the leader nor etcd, and standbys are ready. */}}
