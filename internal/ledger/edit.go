@@ -95,7 +95,7 @@ func (f *shelf) currentLimit(name string) *rules.Limit {
 // followRule lets go of an earlier version of the rule, which gave the same limit.
 func (a *account) followRule(at tokens.Moment) {
 	if limit := a.shelf.currentLimit(a.Name()); limit != nil && *limit == *a.limit() {
-		a.count.edit(at, limit)
+		a.edit(at, limit)
 	}
 }
 
@@ -108,7 +108,7 @@ func (l *Ledger) edit(at tokens.Moment, s *shard, a *account) {
 	a.noteChange(at.Now)
 	before := a.pool.Level()
 	_, afterMissing := l.sinceGaveUp(at.Now, a)
-	a.count.edit(at, limit)
+	a.edit(at, limit)
 	if afterMissing && before < limit.Burst {
 		// The missing agents may have held shares of this very limit, and emptied it too.
 		a.inherit(at, &tokens.Past{Snapshot: tokens.Snapshot{Level: max(before, 0), Burst: limit.Burst, Drains: protocol.Lease}})

@@ -88,6 +88,10 @@ func (s *shard) put(now, wait time.Duration, a *account, limit *rules.Limit, old
 	}
 	f.idleAt = min(f.idleAt, label.idleTime())
 	s.sweepAt = min(s.sweepAt, f.sweepAt())
+	if len(packer.Bytes()) <= len(oldValue) {
+		copy(oldValue, packer.Bytes())
+		return true
+	}
 	before := f.packed.Bytes()
 	f.packed.Put(a.Name(), packer.Bytes())
 	f.census.memory.Add(f.packed.Bytes() - before)

@@ -25,16 +25,22 @@ var storeSeed = maphash.MakeSeed()
 // most 4 GiB. Its zero value is empty. It is not safe for concurrent use.
 type Store struct {
 	chunks [][]byte
-	// The index has a byte of each item's hash, or zero, and the item's place. The
-	// slot of a deleted item stays taken until the index is next built.
-	tags   []uint8
-	places []uint32
-	taken  int
+	// The slot of a deleted item stays taken until the index is next built.
+	slots []storeSlot
+	taken int
 
 	count, liveBytes, deadBytes int
 	// visiting is set during Each, when no item may change its place.
 	visiting bool
 }
+
+// storeSlot has a byte of an item's hash, or zero, and the item's place. It has no padding.
+type storeSlot struct {
+	tag   uint8
+	where [4]byte
+}
+
+func (s *storeSlot) place() uint32 { return binary.LittleEndian.Uint32(s.where[:]) }
 
 // storeItem is the rest of a chunk from where one begins: the room for its value and
 // whether it is deleted, the length of its name, the name, and the value.
@@ -61,10 +67,10 @@ func HashOf(name string) Hash { return Hash(maphash.String(storeSeed, name)) }
 
 func (h Hash) tag() uint8 { return max(uint8(h), 1) }
 
-func (s *Store) home(h Hash) int { return int(uint64(h) * uint64(len(s.tags)) >> 32) }
+func (s *Store) home(h Hash) int { return int(uint64(h) * uint64(len(s.slots)) >> 32) }
 
 func (s *Store) after(slot int) int {
-	if slot+1 == len(s.tags) {
+	if slot+1 == len(s.slots) {
 		return 0
 	}
 	return slot + 1
@@ -91,11 +97,11 @@ func (s *Store) find(name string, hash Hash) storeItem {
 	if s.count == 0 {
 		return nil
 	}
-	for slot := s.home(hash); s.tags[slot] != 0; slot = s.after(slot) {
-		if s.tags[slot] != hash.tag() {
+	for slot := s.home(hash); s.slots[slot].tag != 0; slot = s.after(slot) {
+		if s.slots[slot].tag != hash.tag() {
 			continue
 		}
-		if i := s.at(s.places[slot]); !i.deleted() && i.name() == name {
+		if i := s.at(s.slots[slot].place()); !i.deleted() && i.name() == name {
 			return i
 		}
 	}
@@ -108,11 +114,11 @@ func (s *Store) WithHash(hash Hash, visit func(name string, value []byte)) {
 	if s.count == 0 {
 		return
 	}
-	for slot := s.home(hash); s.tags[slot] != 0; slot = s.after(slot) {
-		if s.tags[slot] != hash.tag() {
+	for slot := s.home(hash); s.slots[slot].tag != 0; slot = s.after(slot) {
+		if s.slots[slot].tag != hash.tag() {
 			continue
 		}
-		if i := s.at(s.places[slot]); !i.deleted() && HashOf(i.name()) == hash {
+		if i := s.at(s.slots[slot].place()); !i.deleted() && HashOf(i.name()) == hash {
 			visit(i.name(), i.value())
 		}
 	}
@@ -128,7 +134,7 @@ func (s *Store) Put(name string, value []byte) {
 		}
 		s.delete(old)
 	}
-	if s.taken >= len(s.tags)*4/5 {
+	if s.taken >= len(s.slots)*4/5 {
 		s.index()
 	}
 	steps := (max(len(value)-minRoom, 0) + roomStep - 1) / roomStep
@@ -199,17 +205,17 @@ func (s *Store) extend(size int) (uint32, storeItem) {
 
 func (s *Store) enter(hash Hash, place uint32) {
 	slot := s.home(hash)
-	for s.tags[slot] != 0 {
+	for s.slots[slot].tag != 0 {
 		slot = s.after(slot)
 	}
-	s.tags[slot], s.places[slot] = hash.tag(), place
+	s.slots[slot].tag = hash.tag()
+	binary.LittleEndian.PutUint32(s.slots[slot].where[:], place)
 	s.taken++
 }
 
 // index builds an index that is a little under half full.
 func (s *Store) index() {
-	slots := s.count*9/4 + 8
-	s.tags, s.places, s.taken = make([]uint8, slots), make([]uint32, slots), 0
+	s.slots, s.taken = make([]storeSlot, s.count*9/4+8), 0
 	s.eachItem(func(place uint32, i storeItem) { s.enter(HashOf(i.name()), place) })
 }
 

@@ -32,16 +32,11 @@ func Int[T integer](p *Packer, field *T) { Near(p, field, 0) }
 // Near packs a number, in fewer bytes the nearer it is to one that is known both ways.
 func Near[T integer](p *Packer, field *T, known T) {
 	if p.reading {
-		*field = known + T(p.read())
+		number, size := binary.Varint(p.bytes)
+		*field, p.bytes = known+T(number), p.bytes[size:]
 	} else {
 		p.bytes = binary.AppendVarint(p.bytes, int64(*field-known))
 	}
-}
-
-func (p *Packer) read() int64 {
-	number, size := binary.Varint(p.bytes)
-	p.bytes = p.bytes[size:]
-	return number
 }
 
 // Flags packs up to eight of them in a byte.
