@@ -8,6 +8,8 @@ import "encoding/binary"
 type Packer struct {
 	bytes   []byte
 	reading bool
+	// read is how many bytes have been read.
+	read int
 }
 
 // Writer returns a Packer that writes into room, from its start.
@@ -27,23 +29,27 @@ type integer interface {
 }
 
 // Int packs a number, in fewer bytes the nearer it is to zero.
-func Int[T integer](p *Packer, field *T) { Near(p, field, 0) }
+func Int[T integer](p *Packer, field *T) { *field = T(p.number(int64(*field))) }
 
 // Near packs a number, in fewer bytes the nearer it is to one that is known both ways.
-func Near[T integer](p *Packer, field *T, known T) {
-	if p.reading {
-		number, size := binary.Varint(p.bytes)
-		*field, p.bytes = known+T(number), p.bytes[size:]
-	} else {
-		p.bytes = binary.AppendVarint(p.bytes, int64(*field-known))
+func Near[T integer](p *Packer, field *T, known T) { *field = known + T(p.number(int64(*field-known))) }
+
+// number returns the number that it reads, or the one that it writes.
+func (p *Packer) number(written int64) int64 {
+	if !p.reading {
+		p.bytes = binary.AppendVarint(p.bytes, written)
+		return written
 	}
+	read, size := binary.Varint(p.bytes[p.read:])
+	p.read += size
+	return read
 }
 
 // Flags packs up to eight of them in a byte.
 func (p *Packer) Flags(fields ...*bool) {
 	if p.reading {
-		bits := p.bytes[0]
-		p.bytes = p.bytes[1:]
+		bits := p.bytes[p.read]
+		p.read++
 		for i, field := range fields {
 			*field = bits&(1<<i) != 0
 		}
