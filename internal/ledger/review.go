@@ -75,10 +75,13 @@ func (l *Ledger) split(at tokens.Moment, a *account) {
 	p, interval := &a.shared.pressure, l.Interval()
 	p.splitAt = at.Now
 	a.topUp(at.Now)
-	demand := max(p.demand, tokens.RateOf(p.asked, interval)) // A rush shows before its interval ends.
 	short := at.Now-p.refusedAt <= interval || a.hasWaiters()
 	if book := a.tokenBook(); book != nil {
-		short = short || book.AboutToRunShort(demand)
+		short = short || book.AboutToRunShort(p.demand)
+	}
+	demand := p.demand
+	if short {
+		demand = max(demand, tokens.RateOf(p.asked, interval)) // A rush may be over before its interval is.
 	}
 	a.shared.book.Split(at.Now, share.Pressure{Interval: interval, Demand: demand, Queued: a.firstQueuedCost(), Short: short})
 }

@@ -62,6 +62,7 @@ var tuning = []mutant.Change{
 	without("free turns", refusal, "freeTurns = 3", "freeTurns = 0"),
 	without("two tries for a token", refusal, "triesPerToken = 2", "triesPerToken = 1"),
 	without("the demand of those who ask", review, "Demand: demand,", ""),
+	without("that demand at once in an overload", review, "if short {", "if false {"),
 	without("going half of the way to a latency", latency, "(limit + ideal) / 2", "ideal"),
 
 	without("following a change in demand at once", meter, "surprised := recent.surprises(m.past)", "surprised := false"),
