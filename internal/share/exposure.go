@@ -23,6 +23,8 @@ type tokenHolder struct {
 	behind bool
 	// withdrawn is set while it has a share whose tokens have been written off.
 	withdrawn bool
+	// spendsAll is set if the last split found it held back in an overload that allows capping.
+	spendsAll bool
 	// lastStock is what the next stock doubles.
 	lastStock int64
 }

@@ -69,7 +69,7 @@ func (b *Tokens) Recall(now, _ time.Duration, cost int64) bool {
 // idle guesses how many tokens a recall would get from a holder.
 func (h *holder) idle(now time.Duration) int64 {
 	switch {
-	case h.granted.Cap == 0 || !h.link.Reachable():
+	case h.granted.Cap == 0 || h.spendsAll || !h.link.Reachable():
 		return 0
 	case h.granted.Rate == 0:
 		return h.level

@@ -49,6 +49,9 @@ func (b *Tokens) Split(now time.Duration, pressure Pressure) {
 		MayIdle: b.mayIdle(now), Short: pressure.Short, Final: pressure.Capped,
 	}, claims, m.targets)
 	m.room.Rate -= m.unshared
+	for i, h := range b.list {
+		h.spendsAll = m.targets[i].HeldBack && m.mayCap()
+	}
 	m.shrink()
 	if !b.Recalling() { // What is recalled must not go straight back.
 		m.grow()

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -96,7 +97,8 @@ func sameSlot(last, next *charge, limit *rules.Limit, interval time.Duration) bo
 	return last.at/width == next.at/width
 }
 
-// joinClosest merges the two like charges that are closest for their age.
+// joinClosest merges the two like charges for which that moves the fewest tokens
+// the least far, for their age. Without their amounts, one would swallow all the old ones.
 func (cs *charges) joinClosest() {
 	list := *cs
 	latest := list[len(list)-1].at
@@ -108,9 +110,10 @@ func (cs *charges) joinClosest() {
 		if earlier == nil {
 			continue
 		}
-		gap := float64((list[i].at - earlier.at).Abs()) / float64((latest-list[i].at).Abs()+1)
-		if into == nil || gap < least {
-			into, closest, least = earlier, i, gap
+		gap, age := float64((list[i].at - earlier.at).Abs()), float64((latest-list[i].at).Abs()+1)
+		harm := math.Abs(float64(earlier.amount+list[i].amount)) * gap / (age * age)
+		if into == nil || harm < least {
+			into, closest, least = earlier, i, harm
 		}
 	}
 	into.join(list[closest])

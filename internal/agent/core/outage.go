@@ -130,7 +130,10 @@ func (e *entry) fallback(now time.Duration) *fallback {
 		valid, left = h.book.Limit(), max(h.book.Reserve(), 0)
 		f.forgetShare()
 	}
-	f.limit = even.AtLeast(f.lastShare).AtLeast(valid).Minus(valid)
+	f.limit = even.AtLeast(f.lastShare).AtLeast(valid)
+	if valid.Cap > 0 { // A share that was being recalled has no room for its rate.
+		f.limit = f.limit.Minus(valid)
+	}
 	if f.limit.Rate > 0 {
 		f.limit.Cap = max(f.limit.Cap, even.Cap/2, 1) // A rate needs room to fill.
 	}
