@@ -132,8 +132,9 @@ type Pressure struct {
 	Queued int64
 	// Short is set when calls have lately been refused, or wait, for want of tokens.
 	Short bool
-	// Capped is set when the limit is itself a share, and all that its holder can get.
-	Capped bool
+	// Borrowed is set when the limit is itself a share, and Capped when that is all
+	// that its holder can get.
+	Borrowed, Capped bool
 }
 
 // Holder describes an agent's part in a key.

@@ -157,6 +157,9 @@ func (m *move) portion() int64 {
 // What the reserve gains between splits then lies idle, if its own askers do not
 // come, so early in an overload that must be little.
 func (m *move) mayCap() bool {
+	if m.Borrowed {
+		return m.Capped // Otherwise the owner can fetch more for those who ask.
+	}
 	littleIdles := tokens.Accrued(m.unshared, m.Interval) <= m.mayIdle(m.now)/4
-	return m.Capped || m.Short && (littleIdles || m.now-m.scarcity.beganAt >= calmSpan)
+	return m.Short && (littleIdles || m.now-m.scarcity.beganAt >= calmSpan)
 }

@@ -42,6 +42,17 @@ func TestAccuracyThroughDaemons(t *testing.T) {
 	}
 }
 
+func TestAccuracyOfUnevenOverloadsThroughDaemons(t *testing.T) {
+	for _, row := range append(sim.ShortOverloads(), sim.Rows()[1]) {
+		t.Run(row.Name, func(t *testing.T) {
+			t.Parallel()
+			result := run(t, row, 3)
+			require.False(t, result.Worst.Over(), result.Worst)
+			require.GreaterOrEqual(t, result.Accuracy(), row.Accuracy)
+		})
+	}
+}
+
 func TestAccuracyOfSmallLimits(t *testing.T) {
 	for _, limit := range []int{20, 100} {
 		for _, row := range sim.SmallLimit(limit) {

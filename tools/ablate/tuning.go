@@ -44,6 +44,7 @@ var tuning = []mutant.Change{
 	without("topping up an empty share", moves, "case gap > next.Cap-next.Cap/3:", "case false:"),
 	without("capping", moves, "capped := target.HeldBack &&", "capped := false &&"),
 	without("capping only an empty reserve", moves, " && portion <= target.Share.Cap/2", ""),
+	without("a daemon that caps only when capped", moves, "if m.Borrowed {", "if m.Capped {"),
 	without("capping early where little idles", moves, "(littleIdles ||", "(littleIdles && false ||"),
 	without("capping late otherwise", moves, "m.now-m.scarcity.beganAt >= calmSpan", "true"),
 

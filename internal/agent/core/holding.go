@@ -210,7 +210,8 @@ func (e *entry) splitHolding(now time.Duration) {
 	if !h.lends() {
 		return
 	}
-	pressure := share.Pressure{Interval: interval, Short: now-h.refusedAt <= interval || e.hasWaiters(), Capped: h.capped}
+	pressure := share.Pressure{Interval: interval, Borrowed: true, Capped: h.capped}
+	pressure.Short = now-h.refusedAt <= interval || e.hasWaiters()
 	pressure.Demand, _ = e.ownDemand(now)
 	if e.hasWaiters() {
 		pressure.Queued = e.waiters().FirstCost()
