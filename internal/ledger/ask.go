@@ -108,7 +108,7 @@ func (l *Ledger) weigh(at tokens.Moment, a *account, ask *heldAsk, cost int64) p
 		return lacking
 	case book.Recalling():
 		return coming
-	case mayScan && a.pool.Level() >= cost && book.Recall(at.Now, l.Interval(), cost):
+	case mayScan && a.pool.Level() >= cost && book.Recall(at.Now, l.Interval(), ask.link, cost):
 		return coming
 	}
 	return lacking

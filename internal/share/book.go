@@ -68,8 +68,8 @@ type Lender interface {
 	// Admitted follows the answer that admitted an ask. More asks may be waiting.
 	Admitted(now time.Duration, link *session.Link, cost int64, othersWait bool)
 	// Recall takes back what lies idle in shares, if that could make the reserve
-	// hold cost. It reports whether a recall is then under way.
-	Recall(now, interval time.Duration, cost int64) bool
+	// hold an asker's cost. It reports whether a recall is then under way.
+	Recall(now, interval time.Duration, asker *session.Link, cost int64) bool
 	Recalling() bool
 	// Split moves the shares towards new targets. It cuts only where capacity is
 	// needed, and grows only into what is free; the holders' answers call for the next.

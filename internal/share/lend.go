@@ -41,15 +41,18 @@ func (b *Tokens) Admitted(_ time.Duration, link *session.Link, _ int64, othersWa
 }
 
 // Recall implements Lender. It empties the fullest shares first, and no more than it needs.
-func (b *Tokens) Recall(now, _ time.Duration, cost int64) bool {
+// Holders that are held back take nothing from each other, or each recall would cause the next.
+func (b *Tokens) Recall(now, _ time.Duration, link *session.Link, cost int64) bool {
 	type source struct {
 		*holder
 		idle int64
 	}
 	var sources []source
 	var total int64
+	asker := b.index[link.Member()]
+	heldBack := asker != nil && asker.spendsAll
 	for _, h := range b.list {
-		if idle := h.idle(now); idle > 0 {
+		if idle := h.idle(now); idle > 0 && (!heldBack || !h.spendsAll) {
 			sources = append(sources, source{h, idle})
 			total += idle
 		}
@@ -69,7 +72,7 @@ func (b *Tokens) Recall(now, _ time.Duration, cost int64) bool {
 // idle guesses how many tokens a recall would get from a holder.
 func (h *holder) idle(now time.Duration) int64 {
 	switch {
-	case h.granted.Cap == 0 || h.spendsAll || !h.link.Reachable():
+	case h.granted.Cap == 0 || !h.link.Reachable():
 		return 0
 	case h.granted.Rate == 0:
 		return h.level

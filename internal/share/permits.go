@@ -132,7 +132,7 @@ func (b *Permits) Admitted(_ time.Duration, link *session.Link, cost int64, _ bo
 
 // Recall implements Lender. Any holder may have released a permit, so all are
 // asked, but at most once an interval.
-func (b *Permits) Recall(now, interval time.Duration, cost int64) bool {
+func (b *Permits) Recall(now, interval time.Duration, _ *session.Link, cost int64) bool {
 	if now < b.recalledUntil {
 		return false
 	}

@@ -85,7 +85,9 @@ func TestThePartsNeverExceedTheWhole(t *testing.T) {
 			"read":    func(b *borrower) { b.read(now) },
 			"report":  func(b *borrower) { b.report(t, now, lender{book}) },
 			"restock": func(b *borrower) { book.Admitted(now, b.link, 1, false) },
-			"recall":  func(*borrower) { book.Recall(now, protocol.DefaultInterval, draw.UpTo(1, limit.Cap).Draw(t, "cost")) },
+			"recall": func(b *borrower) {
+				book.Recall(now, protocol.DefaultInterval, b.link, draw.UpTo(1, limit.Cap).Draw(t, "cost"))
+			},
 			"want": func(b *borrower) {
 				b.demand = draw.UpTo(0, min(4*limit.Rate+1e9, tokens.MaxShareRate)).Draw(t, "demand")
 				b.report(t, now, lender{book})

@@ -54,7 +54,7 @@ var tuning = []mutant.Change{
 	without("stock that doubles", lending, "2*h.lastStock, ", ""),
 	without("stock that fills the share", lending, ", h.granted.Cap-has)", ")"),
 	without("a bound on stock", lending, "min(wanted, mayLose,", "min(wanted, max(mayLose, wanted),"),
-	without("no recall from those held back", lending, " || h.spendsAll", ""),
+	without("no recall among those held back", lending, "asker != nil && asker.spendsAll", "asker != nil && false"),
 	without("spare permits", permits, "min(target/2,", "min(0,"),
 	without("spacing recalls of permits", permits, "b.recalledUntil = now + interval", ""),
 
