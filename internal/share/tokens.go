@@ -204,7 +204,7 @@ func (b *Tokens) Forget(now time.Duration, link *session.Link, why session.Reaso
 		return
 	}
 	if why == session.Expired {
-		h.writeOff(now, lost)
+		h.writeOff(min(now, h.member.Expires()), lost) // A server that was stalled notices late.
 	}
 	b.drop(h)
 }

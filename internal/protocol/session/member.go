@@ -55,6 +55,9 @@ func (m *Member) Link() *Link { return m.link.Load() }
 // Heard returns the time up to which all the agent's usage has been reported.
 func (m *Member) Heard() time.Duration { return time.Duration(m.heard.Load()) }
 
+// Expires returns when the agent's shares can no longer be valid.
+func (m *Member) Expires() time.Duration { return time.Duration(m.expires.Load()) }
+
 // Applied returns the last report that was counted.
 func (m *Member) Applied() uint64 { return m.applied.Load() }
 

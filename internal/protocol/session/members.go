@@ -83,7 +83,7 @@ func (ms *Members) NextExpiry() time.Duration {
 		if m.Link().closing.Load() {
 			return 0
 		}
-		next = min(next, time.Duration(m.expires.Load()))
+		next = min(next, m.Expires())
 	}
 	return next
 }
