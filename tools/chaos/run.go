@@ -93,13 +93,17 @@ func (r *run) suffer(ctx context.Context, f failure, dailyKey string) (o outcome
 // a debt to repay, either of which would skew the comparison.
 func (r *run) awaitSteady(ctx context.Context) error {
 	const nearlyEmpty = 100
-	return fleet.Await(ctx, "a steady load", func(ctx context.Context) error {
+	err := fleet.Await(ctx, "a steady load", func(ctx context.Context) error {
 		state, err := r.leader.Explain(ctx, r.over.Rule, "")
 		if err == nil && (state.Level < 0 || state.Level > nearlyEmpty) {
 			return fmt.Errorf("the overloaded key's level is %d", state.Level)
 		}
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return fleet.Sleep(ctx, calm) // What is left would be 3% of the span that is measured.
 }
 
 func (r *run) awaitSuccessor(ctx context.Context) error {
