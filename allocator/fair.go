@@ -37,10 +37,15 @@ func (w Want) fill() int64 {
 // full. If all can be met it returns capacity. It sorts wants.
 func FairLevel(capacity int64, wants []Want) int64 {
 	slices.SortFunc(wants, func(a, b Want) int { return cmp.Compare(a.fill(), b.fill()) })
-	left, weight := capacity, int64(0)
+	var total, weight int64
 	for _, want := range wants {
+		total = tokens.Add(total, want.Amount)
 		weight += want.weight()
 	}
+	if total <= capacity {
+		return capacity
+	}
+	left := capacity
 	for _, want := range wants {
 		if even := left / weight; want.fill() > even {
 			return even

@@ -16,6 +16,7 @@ import (
 func TestSmallWantsAreMetAndTheRestFollowTheirWeights(t *testing.T) {
 	require.EqualValues(t, 60, allocator.FairLevel(120, []allocator.Want{{Amount: 1000}, {Amount: 50}, {Amount: 10}}))
 	require.EqualValues(t, 30, allocator.FairLevel(130, []allocator.Want{{Amount: 1000, Weight: 3}, {Amount: 50}, {Amount: 10}}))
+	require.EqualValues(t, 2, allocator.FairLevel(2, []allocator.Want{{Amount: 2, Weight: 3}}))
 }
 
 func TestTheFairLevelIsTheHighestThatFits(t *testing.T) {
