@@ -97,3 +97,14 @@ func TestABucketCountsAsExactFractionsDo(t *testing.T) {
 		})
 	})
 }
+
+func TestARefundKeepsNoPartOfATokenThatHasRefilled(t *testing.T) {
+	twoASecond := rules.Rate{Tokens: 2, Micros: time.Second.Microseconds()}
+	bucket := tokens.NewBucket(0, 0)
+	bucket.Refund(1, time.Second, twoASecond, 2)
+	require.Equal(t, 500*time.Millisecond, bucket.Until(1, twoASecond))
+	bucket.Refund(1, 200*time.Millisecond, twoASecond, 2)
+	require.Equal(t, 200*time.Millisecond, bucket.Until(1, twoASecond))
+	bucket.Refund(5, 0, twoASecond, 2)
+	require.EqualValues(t, 2, bucket.Level)
+}

@@ -10,7 +10,7 @@ import (
 // cap are arguments, so that it stays small; the rate's period must stay the
 // same from call to call.
 type Bucket struct {
-	// Level is Below zero in debt.
+	// Level is below zero in debt.
 	Level int64
 	// part is the accrued part of the next token, in 1/rate.Micros.
 	part int64
@@ -47,6 +47,18 @@ func (b *Bucket) lose(micros int64, rate rules.Rate) {
 		b.Level--
 		b.part += rate.Micros
 	}
+}
+
+// Refund gives back tokens that were spent age ago, less the refill since: had they
+// never been spent, a full bucket might have lost that.
+func (b *Bucket) Refund(amount int64, age time.Duration, rate rules.Rate, most int64) {
+	raised := *b
+	raised.Level = Add(raised.Level, amount)
+	raised.lose(age.Microseconds(), rate)
+	if b.Below(&raised) {
+		*b = raised
+	}
+	b.Lower(most)
 }
 
 // Below compares two buckets of one rate.

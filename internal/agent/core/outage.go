@@ -85,7 +85,7 @@ func (f *fallback) charge(amount int64) {
 // refund gives back tokens that were spent age ago, less what has refilled since.
 func (f *fallback) refund(amount int64, age time.Duration) {
 	if f != nil {
-		f.bucket.Level = min(f.bucket.Level+max(amount-tokens.Accrued(f.limit.Rate, age), 0), f.limit.Cap)
+		f.bucket.Refund(amount, age, tokens.ShareRefill(f.limit.Rate), f.limit.Cap)
 	}
 }
 
