@@ -45,6 +45,7 @@ func (t *trial) requireAccuracy(s *subject) error {
 	if err := p.compare("light"); err != nil {
 		return err
 	}
+	p.admitted = max(p.admitted, p.wanted) // What the light load lost has been judged.
 	p.offer(3, 2*time.Second)
 	// What the shares hold when the load ends is not lost.
 	l := t.leader()
