@@ -66,7 +66,7 @@ func (e *entry) refund(now time.Duration, amount int64, spentAt time.Duration) {
 	p, age := e.needParts(), max(now-spentAt, 0)
 	refilled := tokens.Accrued(tokens.SteadyRate(e.limit()), age)
 	e.view.Level = min(e.view.Level+max(amount-refilled, 0), e.limit().Burst)
-	if spentAt >= p.unreported.takenAt {
+	if spentAt >= p.unreported.from {
 		amount -= e.cancelOverdraft(amount, age)
 		amount -= e.cancelSpent(amount, age)
 	}

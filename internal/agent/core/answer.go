@@ -42,6 +42,9 @@ func (call *Call) hearStates(now time.Duration, session *upstream.Session, answe
 		if index < len(answer.States) {
 			p.entry.hear(now, session, &answer.States[index])
 		}
+		if answer.Verdict == protocol.Admitted && p.Cost > 0 {
+			p.entry.needParts().unreported.from = now + time.Nanosecond
+		}
 		if index == answer.Part || named == nil {
 			named = p
 		}

@@ -103,7 +103,7 @@ func (e *entry) optimistic() bool { return e.rule().Mode == rules.Optimistic && 
 func (e *entry) needParts() *parts {
 	p := e.parts.Load()
 	if p == nil {
-		p = &parts{unreported: unreported{takenAt: tokens.LongAgo}}
+		p = &parts{unreported: unreported{from: tokens.LongAgo}}
 		e.parts.Store(p)
 		e.priceParts(p)
 	}

@@ -15,8 +15,9 @@ type unreported struct {
 	// holds permits were released, after holdTime in all.
 	holds    int64
 	holdTime time.Duration
-	// takenAt is when the last Usage was.
-	takenAt time.Duration
+	// from is since when the server knows of no spending, by a Usage or an ask. A refund
+	// of anything older must not cancel these charges, which would then come back too soon.
+	from time.Duration
 }
 
 func (u *unreported) addHolds(holds int64, holdTime time.Duration) {
@@ -132,7 +133,7 @@ func (e *entry) takeUsage(now time.Duration, seq uint64, usage *protocol.Usage, 
 			room = append(room, u.charges[i].report(now))
 		}
 		usage.Refused, usage.Holds, usage.HoldTime = u.refused, u.holds, u.holdTime
-		*u = unreported{charges: u.charges[:0], takenAt: now}
+		*u = unreported{charges: u.charges[:0], from: now}
 		usage.Pause = p.pause.take(now, seq)
 		e.describeHolding(now, usage)
 	}
