@@ -21,7 +21,7 @@ func TestOnlyOneCallWaitsForALostLeader(t *testing.T) {
 	} {
 		for limit, admits := range map[string]bool{
 			"limit: 100/s": true, "limit: 100/s, on_outage: allow": true, "limit: 100/s, on_outage: deny": false,
-			"limit: 100/s, strict: true": false, "quota: 100/day": false, "quota: 100/day, on_outage: local": true,
+			"limit: 100/s, strict: true": false, "quota: 100/day": true, "quota: 100/day, on_outage: deny": false,
 		} {
 			t.Run(name+" "+limit, func(t *testing.T) {
 				direct(t, 1, "{name: r, "+limit+"}", func(t *testing.T, f *fleet) {

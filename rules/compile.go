@@ -81,14 +81,15 @@ func compileHead(spec rulespec.Rule) (*Rule, *Error) {
 
 func (r *Rule) setPolicy(spec rulespec.Rule) *Error {
 	usual := Deny
-	if r.refillsSteadily() {
+	if r.refillsSteadily() || r.Limit.Kind == Quota {
 		usual = Local
 	}
 	var err error
 	if r.OnOutage, err = choose(spec.OnOutage, usual, Local, Allow, Deny); err != nil {
 		return mistake("on_outage", "%v", err)
 	}
-	if r.OnOutage != usual {
+	// Stored quotas may spell out local, and the spelling is part of their digests.
+	if r.OnOutage != usual || r.Limit.Kind == Quota && spec.OnOutage != "" {
 		r.body.Head.OnOutage = r.OnOutage.String()
 	}
 	if r.Mode, err = choose(spec.Mode, Exact, Exact, Optimistic); err != nil {

@@ -74,6 +74,10 @@ func writeLevel(w io.Writer, e admin.Explanation) {
 	} else {
 		row(w, "Level:", fmt.Sprintf("%d of %d left, %d in the reserve", e.Level, e.Limit.Burst, e.Reserve))
 	}
+	if e.Withheld > 0 {
+		used := max(e.Limit.Burst-e.Level-e.Withheld, 0)
+		row(w, "Withheld:", fmt.Sprintf("%d that processes held when they died; %d were reported as used", e.Withheld, used))
+	}
 	if !e.Turns.IsZero() {
 		row(w, "Refills:", timeText(e.Turns))
 	}

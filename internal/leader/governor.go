@@ -18,9 +18,9 @@ const (
 	yieldEvery = 10 * time.Millisecond
 	// staleAsk is the age at which an ask's caller is about to give up.
 	staleAsk = 200 * time.Millisecond
-	// deadAsk is the age at which it surely has, though its clock be slow. Tokens
+	// deadMargin after its timeout it surely has, though its clock be slow. Tokens
 	// admitted to it would be lost.
-	deadAsk = 290 * time.Millisecond
+	deadMargin = 40 * time.Millisecond
 	// minBlock is how long a hiccup makes an agent hold back its asks.
 	minBlock = 50 * time.Millisecond
 	// Once asks have gone stale, a report older than lateAsk loses one ask. That
@@ -109,7 +109,8 @@ func (g *governor) admit(link *session.Link, report *protocol.Report, now time.D
 	block, age := g.block(), link.Age(now, report)
 	stale, late := age > staleAsk, age > lateAsk && block > minBlock
 	overloaded := busy && !g.routine.Load()
-	if age <= deadAsk && (!overloaded || !stale && !late) {
+	dead := age > protocol.AskTimeout(report.RoundTrip)+deadMargin
+	if !dead && (!overloaded || !stale && !late) {
 		return
 	}
 	// Those that are prepared to queue are still wanted.

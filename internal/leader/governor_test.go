@@ -7,12 +7,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/tokens"
 )
+
+// deadAsk is the age at which the caller of a near agent has surely given up.
+const deadAsk = protocol.MinAskTimeout + deadMargin
 
 func TestTheIntervalFollowsAgentsAndTheWaitForATurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -101,7 +103,7 @@ func TestFewAsksAmongManyReportsAreNotShed(t *testing.T) {
 
 func TestNoTokenGoesToACallerWhoHasGivenUp(t *testing.T) {
 	const now = time.Minute
-	require.Greater(t, tokens.AtLeast(deadAsk), core.AskTimeout)
+	require.Greater(t, tokens.AtLeast(deadAsk), protocol.MinAskTimeout)
 	link := openLink(t, 0)
 	report := protocol.Report{Clock: now - deadAsk - 1, Asks: []protocol.Ask{{ID: 1}, {ID: 2, Patience: time.Hour}}}
 	newGovernor().admit(link, &report, now, false)

@@ -142,7 +142,7 @@ func (a *account) lasting(now time.Duration) bool {
 // describe fills in an empty State. While a key's pool is only derived, its
 // states have no term, so that they do not supersede those that agents remember.
 func (l *Ledger) describe(at tokens.Moment, s *shard, a *account, state *protocol.State) {
-	a.pool.Snapshot(&state.Snapshot)
+	a.pool.Snapshot(at.Now, &state.Snapshot)
 	s.serial++
 	state.Serial = s.serial
 	if !a.evidence.collecting() && !l.inProcess {

@@ -10,8 +10,9 @@ import (
 // answerAsks answers a report's asks, or holds those that must wait.
 func (l *Ledger) answerAsks(at tokens.Moment, link *session.Link, asks []protocol.Ask) {
 	answers, states := make([]protocol.Answer, 0, len(asks)), make([]protocol.State, len(asks))
+	until := at.Now + protocol.MaxHold + link.Member().RoundTrip()
 	for i := range asks {
-		ask := heldAsk{Ask: asks[i], link: link, until: at.Now + maxHold}
+		ask := heldAsk{Ask: asks[i], link: link, until: until}
 		answer := protocol.Answer{ID: ask.ID, States: states[i : i : i+1]}
 		var answered bool
 		if len(ask.Parts) == 1 {

@@ -144,6 +144,25 @@ func (c *count) settle(at tokens.Moment, charge protocol.Charge, when time.Durat
 	}
 }
 
+// withhold marks some of what has just been charged as a dead process's, and not as used.
+func (c *count) withhold(at tokens.Moment, amount int64) {
+	c.pool.Withhold(at, amount)
+	if amount > 0 && c.evidence.collecting() {
+		c.evidence.openNews(at, c.limit()).pool.Withhold(at, amount)
+	}
+}
+
+// resolve takes that mark off tokens whose holder has come back and told of them.
+func (c *count) resolve(amount int64) { c.pool.Resolve(amount) }
+
+// lossyDivisor gives half of the 1% that the promise allows to be refused wrongly.
+const lossyDivisor = 200
+
+// lossy reports whether dead processes have cost a slow key much that is not back yet.
+func (c *count) lossy() bool {
+	return c.pool.Withheld() > c.limit().Burst/lossyDivisor && protocol.Slow(c.limit())
+}
+
 // followPoolDown takes from the reserve what the pool has lost since it was at a level.
 func (c *count) followPoolDown(before int64) {
 	if book := c.tokenBook(); book != nil {
@@ -212,8 +231,11 @@ func (c *count) edit(at tokens.Moment, to *rules.Limit) {
 
 // refill makes the key as good as new.
 func (c *count) refill(at tokens.Moment, term int64) {
-	c.pool.Fill(at, c.limit())
+	c.pool.Reset(at)
 	c.evidence.supersede(term)
+	if c.evidence.collecting() {
+		c.evidence.openNews(at, c.limit()).pool.Reset(at)
+	}
 	c.restartBook(at.Now)
 }
 

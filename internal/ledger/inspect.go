@@ -19,6 +19,8 @@ type KeyStatus struct {
 	// Level is the fleet-wide level, below zero in debt; for a concurrency
 	// limit, the permits not in use. Reserve is the part that no agent holds.
 	Level, Reserve int64
+	// Withheld of what the level lacks was not reported as used: a dead process held it.
+	Withheld int64
 	// Admitted and Refused are tokens a second, over the last few seconds.
 	Admitted, Refused float64
 	Paused            time.Duration
@@ -45,7 +47,7 @@ func (a *account) status(at tokens.Moment) KeyStatus {
 	status := KeyStatus{
 		Key: a.key(), Limit: *a.limit(), Level: a.pool.Level() - a.inUse(), Reserve: a.available(),
 		Admitted: float64(recent.admitted) / weight, Refused: float64(recent.refused) / weight,
-		Paused: a.paused(at.Now), Hashed: a.hashed,
+		Withheld: a.pool.Withheld(), Paused: a.paused(at.Now), Hashed: a.hashed,
 	}
 	if a.hasQueue() {
 		status.Waiting = a.extra.queue.Len()

@@ -72,7 +72,7 @@ func New(now time.Duration, wall time.Time, config Config) *Ledger {
 	}
 	l.shards = newShards(cmp.Or(config.Shards, defaultShards), !config.InProcess)
 	l.memory.divide(cmp.Or(config.KeyBytes, budget.Leader.Default()))
-	l.unmatched.setBudget(l.memory.overflow)
+	l.unmatched.memory, l.withheld.memory = l.memory.allot(2), l.memory.allot(8)
 	l.rulebook.Store(new(rulebook).revise(config.Rules, len(l.shards), &l.memory))
 	l.SetInterval(protocol.DefaultInterval)
 	l.wall.offset.Store(int64(offsetOf(now, wall)))

@@ -28,7 +28,7 @@ const (
 
 // memory is the ledger's budget for keys.
 type memory struct {
-	// overflow pays for hashed buckets and unmatched records.
+	// overflow pays for hashed buckets, and for the allotments.
 	keys, overflow *budget.Budget
 	// hashingRules is how many rules have hashed buckets.
 	hashingRules atomic.Int64
@@ -38,6 +38,18 @@ func (m *memory) divide(bytes int64) {
 	m.overflow = budget.New(bytes / overflowDivisor)
 	m.keys = budget.New(bytes - m.overflow.Size())
 }
+
+// allotment is the most of the overflow that one kind of thing may take.
+type allotment struct {
+	*budget.Part
+	most int64
+}
+
+func (m *memory) allot(divisor int64) allotment {
+	return allotment{m.overflow.Part(), m.overflow.Size() / divisor}
+}
+
+func (a allotment) full() bool { return a.Used() >= a.most }
 
 // KeyMemory returns the bytes that keys take, and the budget for them.
 func (l *Ledger) KeyMemory() (used, size int64) {

@@ -1,7 +1,6 @@
 package ledger_test
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -70,7 +69,7 @@ func (w *twins) compare(keys []protocol.Key) {
 		ranking := m.Survey(m.now, 100, func(string) bool { return true })
 		for _, list := range [][]ledger.KeyStatus{ranking.Busiest, ranking.MostRefused} {
 			slices.SortFunc(list, func(a, b ledger.KeyStatus) int {
-				return cmp.Or(cmp.Compare(a.Key.Rule, b.Key.Rule), cmp.Compare(a.Key.Name, b.Key.Name))
+				return a.Key.Compare(b.Key)
 			})
 		}
 		return ranking

@@ -11,9 +11,6 @@ import (
 )
 
 const (
-	// maxHold is how long an ask without patience may wait for a recall or for
-	// a new leader's agents. It leaves room within an agent's own timeout.
-	maxHold = 150 * time.Millisecond
 	// retryGap spaces the tries of a held ask for several keys.
 	retryGap = 2 * time.Millisecond
 	// maxQueue is the most asks that wait for one key, or in one shard's retries.

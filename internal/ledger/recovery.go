@@ -55,7 +55,7 @@ func (r *recovery) begin(now time.Duration, config Config) {
 	if r.expected == 0 {
 		return
 	}
-	r.holdUntil = now + maxHold
+	r.holdUntil = now + protocol.MaxHold
 	r.renewFrom = now + tokens.AtMost(config.Overlap)
 	r.deadline = r.renewFrom + tokens.AtMost(protocol.Lease)
 	r.missing = map[protocol.AgentID]bool{}

@@ -17,6 +17,7 @@ func (l *Ledger) leaveUndecided(answer *protocol.Answer) {
 // refuse says when a cost could be admitted, and for how long not to ask for it.
 func (l *Ledger) refuse(at tokens.Moment, a *account, cost int64, answer *protocol.Answer) {
 	answer.Verdict = protocol.Refused
+	answer.Outage = answer.Outage || l.refusesForOthers(at, a, cost)
 	answer.Wait = l.wait(at, a, cost)
 	answer.Block = l.block(at, a, cost, min(answer.Wait, protocol.MaxBlock))
 	a.tally(at.Now, 0, cost)
@@ -29,6 +30,18 @@ func (l *Ledger) refuse(at tokens.Moment, a *account, cost int64, answer *protoc
 	if first {
 		l.splitSoon(at, a) // From now on, tokens that idle in shares are calls refused.
 	}
+}
+
+// refusesForOthers reports whether a refusal may be due to agents that cannot be
+// reached, and not to the limit.
+func (l *Ledger) refusesForOthers(at tokens.Moment, a *account, cost int64) bool {
+	if a.paused(at.Now) > 0 || cost > a.limit().Burst {
+		return false
+	}
+	if _, afterMissing := l.sinceGaveUp(at.Now, a); afterMissing {
+		return true
+	}
+	return a.shared != nil && a.shared.book.Stranded() && a.pool.Level()-a.inUse() >= cost
 }
 
 // untilPayable returns the least time in which the pool can pay a cost.

@@ -67,12 +67,14 @@ func (l handler) Forget(now time.Duration, link *session.Link, key protocol.Key,
 		if a.shared == nil {
 			return
 		}
+		before := a.pool.Level()
 		a.shared.book.Forget(now, link, why, func(amount int64, when time.Duration) {
 			a.settle(at, protocol.Charge{Tokens: amount, Source: protocol.FromShare}, when)
 			if protocol.Slow(a.limit()) {
 				l.withheld.add(link.Member().ID(), key, amount, when)
 			}
 		})
+		a.withhold(at, before-a.pool.Level())
 		// An expired agent may have been the only one to remember the key.
 		a.unsaved = a.unsaved || why == session.Expired
 		l.react(at, s, a)
@@ -82,14 +84,17 @@ func (l handler) Forget(now time.Duration, link *session.Link, key protocol.Key,
 func (l *Ledger) noteUsage(at tokens.Moment, s *shard, a *account, r *session.Report, usage *protocol.Usage) {
 	l.withheld.confirm(r, usage)
 	noted := l.noteHolder(at, a, r, usage)
+	before := a.pool.Level()
 	l.settleCharges(at, a, r, usage, noted.Paid)
+	a.withhold(at, min(usage.Withheld, before-a.pool.Level()))
+	l.settleRefunds(at, a, r, usage)
 	if usage.Pause > 0 {
 		l.pause(at, s, a, usage.Pause)
 	}
 	if len(usage.Charges) > 0 || usage.Pause > 0 {
 		a.noteChange(at.Now)
 	}
-	a.tally(at.Now, usage.Total(protocol.FromShare)+usage.Total(protocol.Overdraft), usage.Refused)
+	a.tally(at.Now, max(usage.Total(protocol.FromShare)-usage.Withheld, 0)+usage.Total(protocol.Overdraft), usage.Refused)
 	if noted.Urgent || a.hasQueue() || a.available() < 0 {
 		l.react(at, s, a)
 	}
@@ -119,8 +124,8 @@ func (l *Ledger) noteHolder(at tokens.Moment, a *account, r *session.Report, usa
 	return noted
 }
 
-// settleCharges applies a usage's charges, and then its refunds, which may be of
-// those. paid is the most that a share of this term can have paid for.
+// settleCharges applies what a usage has spent. paid is the most that a share in
+// this term's book can have paid for.
 func (l *Ledger) settleCharges(at tokens.Moment, a *account, r *session.Report, usage *protocol.Usage, paid int64) {
 	for _, charge := range usage.Charges {
 		switch {
@@ -128,7 +133,8 @@ func (l *Ledger) settleCharges(at tokens.Moment, a *account, r *session.Report, 
 			continue
 		case charge.Source == protocol.FromShare && a.evidence.collecting():
 		case charge.Source == protocol.FromShare && r.Term == l.term:
-			// Any more was written off when the agent's lease ended.
+			// Any more was withheld when the agent's lease ended.
+			a.resolve(max(charge.Tokens-paid, 0))
 			charge.Tokens = min(charge.Tokens, paid)
 			paid -= charge.Tokens
 		case charge.Source == protocol.FromShare && !protocol.Slow(a.limit()):
@@ -142,6 +148,10 @@ func (l *Ledger) settleCharges(at tokens.Moment, a *account, r *session.Report, 
 		}
 		a.settle(at, charge, r.When(charge))
 	}
+}
+
+// settleRefunds follows settleCharges, since a refund may be of one of those.
+func (l *Ledger) settleRefunds(at tokens.Moment, a *account, r *session.Report, usage *protocol.Usage) {
 	for _, charge := range usage.Charges {
 		if charge.Tokens < 0 && r.MayRefund() {
 			l.refund(at, a, -charge.Tokens, r.When(charge))

@@ -42,6 +42,15 @@ func (p *pressure) measure(now, interval time.Duration) {
 	p.asked, p.askedAt = 0, now
 }
 
+// read returns the askers' demand. While the key is short it counts this interval's
+// asks already, since a rush may be over before its interval is.
+func (p *pressure) read(interval time.Duration, short bool) int64 {
+	if short {
+		return max(p.demand, tokens.RateOf(p.asked, interval))
+	}
+	return p.demand
+}
+
 // mayRepeat reports whether work that was last done at a time can be afforded again.
 func (s *shared) mayRepeat(now, last, costPerHolder time.Duration) bool {
 	holders := s.book.HolderCount()
@@ -79,11 +88,9 @@ func (l *Ledger) split(at tokens.Moment, a *account) {
 	if book := a.tokenBook(); book != nil {
 		short = short || book.AboutToRunShort(p.demand)
 	}
-	demand := p.demand
-	if short {
-		demand = max(demand, tokens.RateOf(p.asked, interval)) // A rush may be over before its interval is.
-	}
-	a.shared.book.Split(at.Now, share.Pressure{Interval: interval, Demand: demand, Queued: a.firstQueuedCost(), Short: short})
+	a.shared.book.Split(at.Now, share.Pressure{
+		Interval: interval, Demand: p.read(interval, short), Queued: a.firstQueuedCost(), Short: short, Lossy: a.lossy(),
+	})
 }
 
 func (l *Ledger) reviewChanged(at tokens.Moment, s *shard) {

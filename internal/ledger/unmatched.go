@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/protocol"
 )
 
@@ -26,13 +25,9 @@ type unmatched struct {
 	// records has each Age as of time zero, so it may be negative.
 	records map[unmatchedKey]protocol.Record
 	unsaved bool
-	// They may take most bytes, which only a deleted rule with many keys reaches.
-	memory *budget.Part
-	most   int64
+	// Only a deleted rule with many keys fills it.
+	memory allotment
 }
-
-// setBudget leaves at least half of a budget to others.
-func (u *unmatched) setBudget(b *budget.Budget) { u.memory, u.most = b.Part(), b.Size()/2 }
 
 type unmatchedKey struct {
 	protocol.Key
@@ -48,7 +43,7 @@ func (u *unmatched) keep(now time.Duration, record *protocol.Record, unsaved boo
 	defer u.mu.Unlock()
 	key := unmatchedKey{record.Key, record.Hashed}
 	old, known := u.records[key]
-	if !record.State.Newer(&old.State) || record.Age > unmatchedSpan || !known && u.memory.Used() >= u.most {
+	if !record.State.Newer(&old.State) || record.Age > unmatchedSpan || !known && u.memory.full() {
 		return
 	}
 	if !known {

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -15,8 +14,8 @@ import (
 const (
 	// An agent has withheldSpan to return. What it held then stays charged.
 	withheldSpan = time.Hour
-	// maxWithheld is the most keys that are remembered, over all agents.
-	maxWithheld = 1 << 18
+	// withheldBytes is what remembering one key of one agent costs, without its name.
+	withheldBytes = 100
 )
 
 // withheld is what slow keys were charged when agents' leases ended, in case those
@@ -24,7 +23,7 @@ const (
 type withheld struct {
 	mu      sync.Mutex
 	byAgent map[protocol.AgentID]*writeOff
-	keys    int
+	memory  allotment
 }
 
 // writeOff is what was charged for one agent.
@@ -32,12 +31,15 @@ type writeOff struct {
 	// from is no later than any of the charges.
 	from    time.Duration
 	amounts map[protocol.Key]int64
+	bytes   int64
 }
+
+func (o *writeOff) lapsed(now time.Duration) bool { return now-o.from > withheldSpan }
 
 func (w *withheld) add(id protocol.AgentID, key protocol.Key, amount int64, when time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if amount == 0 || w.keys >= maxWithheld {
+	if amount == 0 || w.memory.full() {
 		return
 	}
 	if w.byAgent == nil {
@@ -48,10 +50,13 @@ func (w *withheld) add(id protocol.AgentID, key protocol.Key, amount int64, when
 		off = &writeOff{from: when, amounts: map[protocol.Key]int64{}}
 		w.byAgent[id] = off
 	}
-	before := len(off.amounts)
+	if _, known := off.amounts[key]; !known {
+		bytes := withheldBytes + int64(len(key.Name))
+		off.bytes += bytes
+		w.memory.Add(bytes)
+	}
 	off.from = min(off.from, when)
 	off.amounts[key] = tokens.Sum(off.amounts[key], amount)
-	w.keys += len(off.amounts) - before
 }
 
 // confirm keeps the tokens charged that an opening shows to be spent, or still held.
@@ -77,7 +82,7 @@ func (w *withheld) take(id protocol.AgentID) *writeOff {
 	off := w.byAgent[id]
 	if off != nil {
 		delete(w.byAgent, id)
-		w.keys -= len(off.amounts)
+		w.memory.Add(-off.bytes)
 	}
 	return off
 }
@@ -87,9 +92,9 @@ func (w *withheld) forgetOld(now time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for id, off := range w.byAgent {
-		if now-off.from > withheldSpan {
+		if off.lapsed(now) {
 			delete(w.byAgent, id)
-			w.keys -= len(off.amounts)
+			w.memory.Add(-off.bytes)
 		}
 	}
 }
@@ -97,15 +102,14 @@ func (w *withheld) forgetOld(now time.Duration) {
 // releaseWithheld follows an agent's opening, which has told of all that it spent from its shares.
 func (l *Ledger) releaseWithheld(at tokens.Moment, id protocol.AgentID) {
 	off := l.withheld.take(id)
-	if off == nil {
+	if off == nil || off.lapsed(at.Now) {
 		return
 	}
-	keys := slices.SortedFunc(maps.Keys(off.amounts), func(a, b protocol.Key) int {
-		return cmp.Or(cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Name, b.Name))
-	})
-	for _, key := range keys {
+	for _, key := range slices.SortedFunc(maps.Keys(off.amounts), protocol.Key.Compare) {
 		l.withAccount(at, key, withinCap, func(s *shard, a *account) {
-			l.refund(at, a, off.amounts[key], off.from)
+			unspent := min(off.amounts[key], a.pool.Withheld())
+			a.resolve(unspent)
+			l.refund(at, a, unspent, off.from)
 			a.noteChange(at.Now)
 			l.react(at, s, a)
 		})

@@ -2,6 +2,7 @@
 package protocol
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
@@ -19,6 +20,13 @@ const (
 	Lease = 5 * time.Second
 	// MaxBlock is the longest that one refusal keeps an agent from asking.
 	MaxBlock = time.Second
+	// MaxHold is how long an ask without patience may wait at the leader, on top of a
+	// round trip, for a recall or for a new leader's agents.
+	MaxHold = 150 * time.Millisecond
+	// MinAskTimeout is how long a call waits for a server that is near.
+	MinAskTimeout = 250 * time.Millisecond
+	// MaxRoundTrip is the furthest that a server is asked from. A call then waits for under 2 s.
+	MaxRoundTrip = 600 * time.Millisecond
 	// MaxPause is the longest pause of a key.
 	MaxPause = 7 * 24 * time.Hour
 	// MaxAge bounds a charge's age, so that several can be subtracted from a time.
@@ -40,6 +48,12 @@ func ClampInterval(interval time.Duration) time.Duration {
 	return min(max(interval, time.Millisecond), Heartbeat)
 }
 
+// AskTimeout returns how long a call waits for its server: a hold, a round trip for the
+// ask and one for a recall, and one more as a margin.
+func AskTimeout(roundTrip time.Duration) time.Duration {
+	return max(MaxHold+3*min(roundTrip, MaxRoundTrip), MinAskTimeout)
+}
+
 // Slow reports whether a limit takes longer than a lease to refill, so that its
 // keys are checkpointed.
 func Slow(limit *rules.Limit) bool { return tokens.Slow(limit, Lease) }
@@ -51,6 +65,11 @@ type AgentID uint64
 type Key struct {
 	Rule string
 	Name string
+}
+
+// Compare orders keys by rule, and then by name.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Rule, other.Rule), cmp.Compare(k.Name, other.Name))
 }
 
 // Hello opens a stream.
@@ -73,6 +92,8 @@ type Report struct {
 	Clock time.Duration
 	// Wall is the agent's wall clock since the Unix epoch, or zero.
 	Wall time.Duration
+	// RoundTrip is the least that the server's answers have lately taken.
+	RoundTrip time.Duration
 	// Grants is how many grants of this stream the agent has applied.
 	Grants uint64
 	// Replay marks an unacknowledged report sent again: only its counts hold.
@@ -97,6 +118,8 @@ type Report struct {
 type Usage struct {
 	Key     Key
 	Charges []Charge
+	// Withheld of the share's charges were not reported by a process, which died holding them.
+	Withheld int64
 	// Refused is the cost that the agent turned away by itself.
 	Refused int64
 	Pause   time.Duration
@@ -181,6 +204,8 @@ type Update struct {
 	// Clock is the server's clock, which agents use only to fill Report.Clock.
 	Clock    time.Duration
 	Interval time.Duration
+	// RoundTrip is a daemon's, to its leader.
+	RoundTrip time.Duration
 	// Rules is set on a stream's first update and after each change.
 	Rules *rules.Set
 	// Seats places the agent among its peers: in the roster, then, below a

@@ -27,7 +27,7 @@ func (r *Report) Valid() bool {
 			return false
 		}
 	}
-	return items <= MaxItems && within(MaxAge, r.Delay)
+	return items <= MaxItems && within(MaxAge, r.Delay) && within(MaxRoundTrip, r.RoundTrip)
 }
 
 func (k Key) valid() bool { return len(k.Name) <= rules.MaxKeyBytes }
@@ -52,7 +52,7 @@ func (u *Usage) valid() bool {
 		}
 	}
 	return u.Key.valid() && len(u.Charges) <= MaxCharges &&
-		within(tokens.MaxCount, u.Refused, u.Holds, u.Level, u.Returned) &&
+		within(tokens.MaxCount, u.Refused, u.Withheld, u.Holds, u.Level, u.Returned) &&
 		within(rules.MaxTokens, u.Held.Cap, u.InUse, u.Cost) &&
 		within(tokens.MaxShareRate, u.Held.Rate, u.Demand) &&
 		within(MaxPause, u.Pause) && u.HoldTime >= 0
@@ -63,7 +63,7 @@ func (r *Record) Valid() bool {
 	s := &r.State
 	return r.Key.valid() && within(tokens.Forever/2, r.Age) &&
 		within(rules.MaxTokens, s.Burst) && s.Level <= s.Burst && s.Level >= -tokens.MaxCount &&
-		within(tokens.MaxCount, s.Former) && within(MaxPause, s.Pause) &&
+		within(tokens.MaxCount, s.Former, s.Withheld) && within(MaxPause, s.Pause) && within(MaxAge, s.SinceReset) &&
 		s.Drains >= 0 && s.FormerFor >= 0 && s.TurnsAt >= 0
 }
 

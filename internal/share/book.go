@@ -71,6 +71,8 @@ type Lender interface {
 	// hold an asker's cost. It reports whether a recall is then under way.
 	Recall(now, interval time.Duration, asker *session.Link, cost int64) bool
 	Recalling() bool
+	// Stranded reports whether, at the last split, something was booked to a holder whose stream had ended.
+	Stranded() bool
 	// Split moves the shares towards new targets. It cuts only where capacity is
 	// needed, and grows only into what is free; the holders' answers call for the next.
 	Split(now time.Duration, pressure Pressure)
@@ -132,6 +134,8 @@ type Pressure struct {
 	Queued int64
 	// Short is set when calls have lately been refused, or wait, for want of tokens.
 	Short bool
+	// Lossy is set when dead holders have cost the key much already.
+	Lossy bool
 	// Borrowed is set when the limit is itself a share, and Capped when that is all
 	// that its holder can get.
 	Borrowed, Capped bool

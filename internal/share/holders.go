@@ -11,10 +11,6 @@ import (
 	"github.com/ration-limiter/ration/internal/tokens"
 )
 
-// recallSpan is how long a recall is waited for. After that a silent holder no
-// longer keeps the others from being recalled, or from growing.
-const recallSpan = 150 * time.Millisecond
-
 // none is no share at all.
 var none allocator.Share
 
@@ -29,9 +25,15 @@ type holders struct {
 	list    []*holder
 	index   map[*session.Member]*holder
 	recalls int // holders whose answer to a recall is awaited
-	// recallEnds is when they are awaited no longer.
+	// recallEnds is when they are awaited no longer, so that a silent one does not keep
+	// the others from being recalled, or from growing.
 	recallEnds time.Duration
+	// Agents that joined after probationFrom are on probation.
+	probationFrom time.Duration
+	stranded      bool
 }
+
+func newHolders(key protocol.Key) holders { return holders{key: key, probationFrom: tokens.Forever} }
 
 // holder is a member's part in one key.
 type holder struct {
@@ -71,6 +73,7 @@ func (b *holders) Limit() allocator.Share { return b.limit }
 func (b *holders) Lent() allocator.Share  { return b.lent }
 func (b *holders) Pinned() int64          { return b.pinned }
 func (b *holders) HolderCount() int       { return len(b.list) }
+func (b *holders) Stranded() bool         { return b.stranded }
 func (b *holders) Recalling() bool        { return b.recalls > 0 }
 
 func (b *holders) Held() allocator.Share {
@@ -79,7 +82,11 @@ func (b *holders) Held() allocator.Share {
 
 func (b *holders) Demand() (demand, cost int64) {
 	for _, h := range b.list {
-		demand = min(demand+h.demand, tokens.MaxShareRate)
+		wanted := h.demand
+		if h.gone() {
+			wanted = h.booked.Rate // It wants nothing, but nobody else can have that.
+		}
+		demand = min(demand+wanted, tokens.MaxShareRate)
 		cost = max(cost, h.cost)
 	}
 	return demand, cost
@@ -205,7 +212,7 @@ func (b *holders) recall(now time.Duration, h *holder) {
 	if b.cut(h, allocator.Share{Rate: h.granted.Rate}) && !h.recalled {
 		h.recalled = true
 		b.recalls++
-		b.recallEnds = now + recallSpan
+		b.recallEnds = max(b.recallEnds, now+protocol.MaxHold+h.member.RoundTrip())
 	}
 }
 

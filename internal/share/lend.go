@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/tokens"
 )
@@ -12,10 +13,12 @@ import (
 const (
 	// Stock is at most this part of the reserve, so that it is lent only from plenty.
 	stockDivisor = 3
-	// Stock is at most stockSpan of demand, or stockCalls calls if that is more.
-	// It is what a key loses when its holder dies.
-	stockSpan  = 500 * time.Millisecond
+	// Stock is what a key loses when its holder dies. It is at most stockSpan of demand,
+	// which leaves the estimate a margin within half a second, or else stockCalls calls.
+	stockSpan  = 400 * time.Millisecond
 	stockCalls = 8
+	// Those calls are at most this part of a limit that does not refill within a lease.
+	slowDivisor = 1000
 )
 
 // Admitted implements Lender. A holder that keeps asking gets stock that doubles,
@@ -25,10 +28,12 @@ func (b *Tokens) Admitted(_ time.Duration, link *session.Link, _ int64, othersWa
 	if h == nil || h.demand == 0 || !h.ready() || h.withdrawn || othersWait || b.scarcity.scarce {
 		return
 	}
+	if b.onProbation(h) && h.granted.Rate == 0 {
+		return
+	}
 	has := max(h.level, 0)
 	wanted := max(2*h.lastStock, 2*h.cost, h.granted.Cap-has)
-	mayLose := max(tokens.Accrued(h.demand, stockSpan), stockCalls*h.cost)
-	stock := min(wanted, mayLose, b.reserve.Level/stockDivisor)
+	stock := min(wanted, b.mayLose(h)-has, b.reserve.Level/stockDivisor)
 
 	next := h.granted
 	mostCap := h.booked.Cap + max(b.lendable()-b.lent.Cap, 0)
@@ -38,6 +43,15 @@ func (b *Tokens) Admitted(_ time.Duration, link *session.Link, _ int64, othersWa
 		h.lastStock, h.capped = stock, false
 		b.grant(h, next, stock)
 	}
+}
+
+// mayLose returns the most stock that a holder should have.
+func (b *Tokens) mayLose(h *holder) int64 {
+	fewCalls := stockCalls * h.cost
+	if tokens.Accrued(b.limit.Rate, protocol.Lease) < b.limit.Cap {
+		fewCalls = min(fewCalls, b.limit.Cap/slowDivisor)
+	}
+	return max(tokens.Accrued(h.demand, stockSpan), fewCalls)
 }
 
 // Recall implements Lender. It empties the fullest shares first, and no more than it needs.

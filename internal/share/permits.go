@@ -29,7 +29,7 @@ type permitHolder struct {
 }
 
 // NewPermits returns a book with no limit yet.
-func NewPermits(key protocol.Key) *Permits { return &Permits{holders: holders{key: key}} }
+func NewPermits(key protocol.Key) *Permits { return &Permits{holders: newHolders(key)} }
 
 func permits(n int64) allocator.Share { return allocator.Share{Cap: n} }
 
@@ -154,6 +154,7 @@ func (b *Permits) Recall(now, interval time.Duration, _ *session.Link, cost int6
 // Split implements Lender.
 func (b *Permits) Split(now time.Duration, pressure Pressure) {
 	wants := append(make([]allocator.Want, 0, usualHolders+1), allocator.Want{Amount: pressure.Demand})
+	b.findGone(now, false)
 	for _, h := range b.list {
 		wants = append(wants, allocator.Want{Amount: h.demand})
 	}
@@ -166,7 +167,10 @@ func (b *Permits) Split(now time.Duration, pressure Pressure) {
 	mayGrow := pressure.Queued == 0 && now >= b.recalledUntil
 	for _, h := range b.list {
 		target := min(h.demand, level)
-		if contended {
+		if b.onProbation(h) {
+			target = 0 // It keeps no idle permits to die with.
+		}
+		if contended || b.onProbation(h) {
 			b.cut(h, permits(target))
 		} else {
 			target += min(target/2, spare/int64(2*len(b.list)))

@@ -35,17 +35,17 @@ type move struct {
 func (b *Tokens) Split(now time.Duration, pressure Pressure) {
 	pressure.Short = pressure.Short || pressure.Capped
 	b.scarcity.note(now, pressure.Short)
-	claims := make([]allocator.Claim, 0, usualHolders)
 	for _, h := range b.list {
 		if h.withdrawn {
 			b.cut(h, none)
 		}
-		claims = append(claims, allocator.Claim{Demand: h.demand, Cost: h.cost})
 	}
+	gone := b.findGone(now, pressure.Lossy)
+	claims, asking := b.claims(make([]allocator.Claim, 0, usualHolders), &pressure)
 	m := move{Tokens: b, Pressure: pressure, now: now, room: b.roomForShares(pressure.Queued)}
 	m.targets = slices.Grow(make([]allocator.Target, 0, usualHolders), len(claims))[:len(claims)]
 	m.unshared = allocator.Split(allocator.Supply{
-		Limit: b.limit, Room: m.room, Interval: pressure.Interval, Others: pressure.Demand,
+		Limit: b.limit, Room: m.room.Minus(gone).AtLeast(none), Interval: pressure.Interval, Others: pressure.Demand + asking,
 		MayIdle: b.mayIdle(now), Short: pressure.Short, Final: pressure.Capped,
 	}, claims, m.targets)
 	m.room.Rate -= m.unshared

@@ -23,7 +23,7 @@ type Tokens struct {
 
 // NewTokens returns a book with no limit and no tokens yet.
 func NewTokens(now time.Duration, key protocol.Key) *Tokens {
-	return &Tokens{holders: holders{key: key}, reserve: tokens.NewBucket(now, 0)}
+	return &Tokens{holders: newHolders(key), reserve: tokens.NewBucket(now, 0)}
 }
 
 // Advance implements Book.

@@ -186,7 +186,7 @@ func Run(s Scenario) (Result, error) {
 	}
 	w.run(begin + s.Load.Duration - w.now)
 	messages = w.messages - messages
-	w.run(2 * core.AskTimeout)
+	w.run(2 * protocol.MinAskTimeout)
 	result := scorer.Result()
 	result.Messages = messages
 	return result, nil

@@ -58,6 +58,7 @@ func stateText(state protocol.State) string {
 func usageText(u *protocol.Usage) string {
 	var p phrases
 	p.count("spent", u.Total(protocol.FromShare))
+	p.count("of which withheld", u.Withheld)
 	p.count("overdraft", u.Total(protocol.Overdraft))
 	p.count("charged", u.Total(protocol.Adjustment))
 	for _, charge := range u.Charges {

@@ -144,6 +144,7 @@ func (n *narrator) ledgerLine(l *leader, status ledger.KeyStatus) string {
 func (n *narrator) statusText(status ledger.KeyStatus) string {
 	var p phrases
 	p.add(true, "level %d", status.Level)
+	p.count("withheld", status.Withheld)
 	p.add(len(status.Holders) > 0, "reserve %d", status.Reserve)
 	p.add(status.Paused > 0, "paused %v", rounded(status.Paused))
 	p.add(status.Waiting > 0, "%d queued", status.Waiting)

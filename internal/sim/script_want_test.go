@@ -111,7 +111,10 @@ func (s *script) wantKey(w *words) error {
 	if err != nil {
 		return err
 	}
-	figures := map[string]int64{"level": status.Level, "reserve": status.Reserve, "holders": int64(len(status.Holders))}
+	figures := map[string]int64{
+		"level": status.Level, "reserve": status.Reserve, "holders": int64(len(status.Holders)),
+		"withheld": status.Withheld, "used": status.Limit.Burst - status.Level - status.Withheld,
+	}
 	return expect(w.allWithin(figures), s.statusText(status))
 }
 

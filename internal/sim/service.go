@@ -92,7 +92,7 @@ func (p *probe) offer(load float64, span time.Duration) {
 		}
 		p.call(cost)
 	}
-	p.run(core.AskTimeout)
+	p.run(protocol.MinAskTimeout)
 }
 
 func (p *probe) compare(load string) error {
@@ -116,7 +116,7 @@ func (t *trial) requirePermits(s *subject) error {
 				}
 			})
 		})
-		t.run(core.AskTimeout / 4)
+		t.run(protocol.MinAskTimeout / 4)
 	}
 	if got != permits {
 		return fmt.Errorf("after the faults, rule %s gives %d of its %d permits", s.name, got, permits)

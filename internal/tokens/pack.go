@@ -59,8 +59,8 @@ func (p *Pool) Pack(packer *packing.Packer, limit *rules.Limit) {
 		p.limit = limit
 		p.kind = p.emptyKind()
 	}
-	hasFormer := p.former != nil
-	packer.Flags(&hasFormer)
+	hasFormer, wasReset, withholds := p.former != nil, p.reset != nil, p.withheld.amount != 0
+	packer.Flags(&hasFormer, &wasReset, &withholds)
 	switch kind := p.kind.(type) {
 	case *steady:
 		kind.pack(packer, limit)
@@ -74,6 +74,15 @@ func (p *Pool) Pack(packer *packing.Packer, limit *rules.Limit) {
 	}
 	if hasFormer {
 		packing.Need(&p.former).pack(packer)
+	}
+	if wasReset {
+		reset := packing.Need(&p.reset)
+		packing.Int(packer, &reset.at)
+		packing.Near(packer, &reset.until, reset.at)
+	}
+	if withholds {
+		packing.Int(packer, &p.withheld.amount)
+		packing.Near(packer, &p.withheld.until, Forever)
 	}
 }
 
@@ -147,8 +156,8 @@ func (f *former) pack(p *packing.Packer) {
 // Pack is Pool.Pack for a snapshot, which is shortest if it was taken under limit.
 func (s *Snapshot) Pack(p *packing.Packer, limit *rules.Limit) {
 	turns, drains, hasFormer := s.TurnsAt != 0, s.Drains != 0, s.Former != 0 || s.FormerFor != 0
-	accrues := s.Progress != 0
-	p.Flags(&accrues, &turns, &drains, &hasFormer, &s.FormerSteady)
+	accrues, withholds, wasReset := s.Progress != 0, s.Withheld != 0, s.SinceReset != 0
+	p.Flags(&accrues, &turns, &drains, &hasFormer, &s.FormerSteady, &withholds, &wasReset)
 	packing.Near(p, &s.Burst, limit.Burst)
 	packing.Near(p, &s.Level, s.Burst)
 	if accrues {
@@ -163,5 +172,11 @@ func (s *Snapshot) Pack(p *packing.Packer, limit *rules.Limit) {
 	if hasFormer {
 		packing.Int(p, &s.Former)
 		packing.Int(p, &s.FormerFor)
+	}
+	if withholds {
+		packing.Int(p, &s.Withheld)
+	}
+	if wasReset {
+		packing.Int(p, &s.SinceReset)
 	}
 }

@@ -22,6 +22,9 @@ type Pool struct {
 	limit  *rules.Limit
 	kind   kind
 	former *former
+	// reset is nil unless one can still void a refund.
+	reset    *reset
+	withheld withheld
 	// room spares the commonest kind an allocation.
 	room steady
 	// calendarRoom does the same for a quota that is unpacked.
@@ -30,13 +33,13 @@ type Pool struct {
 
 // Fill makes the pool a full one under limit.
 func (p *Pool) Fill(at Moment, limit *rules.Limit) {
-	p.limit, p.former = limit, nil
+	p.limit, p.former, p.reset, p.withheld = limit, nil, nil, withheld{}
 	p.kind = newKind(at, limit, &p.room)
 }
 
 // CopyFrom makes the pool the same as another, without its history.
 func (p *Pool) CopyFrom(other *Pool) {
-	p.limit, p.former = other.limit, nil
+	p.limit, p.former, p.reset, p.withheld = other.limit, nil, other.reset, other.withheld
 	p.kind = other.kind.clone(&p.room)
 	if other.former != nil {
 		p.former = new(*other.former)
@@ -65,6 +68,12 @@ func (p *Pool) Advance(at Moment) {
 	if p.former != nil {
 		p.former.advance(at.Now)
 		p.dropRefilledFormer()
+	}
+	if p.withheld.amount > 0 {
+		p.fitWithheld(at.Now)
+	}
+	if p.reset != nil && p.reset.lasts(at.Now) <= 0 && p.spent() == 0 {
+		p.reset = nil
 	}
 }
 
@@ -146,6 +155,9 @@ func (p *Pool) keepLarger(other *former) {
 // Refund takes back tokens that were spent no earlier than when, except as far
 // as time has given them back already.
 func (p *Pool) Refund(at Moment, amount int64, when time.Duration) {
+	if p.reset.voids(when) {
+		return
+	}
 	if p.former == nil {
 		p.kind.refund(at, p.limit, amount, when)
 		return
@@ -173,7 +185,7 @@ func (p *Pool) Until(at Moment, level int64) time.Duration {
 
 // UntilFresh returns how long the pool needs to be the same as a new one.
 func (p *Pool) UntilFresh(at Moment) time.Duration {
-	return max(p.Until(at, p.limit.Burst), p.former.lasts())
+	return max(p.Until(at, p.limit.Burst), p.former.lasts(), p.reset.lasts(at.Now))
 }
 
 // HasFormer reports whether the pool still counts for an earlier limit.
@@ -231,6 +243,10 @@ func (p *Pool) Inherit(at Moment, past *Past) {
 	if past.Burst != p.limit.Burst {
 		p.showFormer(at)
 	}
+	p.inheritWithheld(at, past)
+	if past.SinceReset > 0 {
+		p.noteReset(at, at.Now-past.Age-past.SinceReset)
+	}
 }
 
 // SetPermits changes the level of a concurrency limit, within its bounds.
@@ -241,8 +257,11 @@ func (p *Pool) SetPermits(count int64) {
 }
 
 // Snapshot fills in an empty snapshot.
-func (p *Pool) Snapshot(s *Snapshot) {
-	s.Level, s.Burst = p.Level(), p.limit.Burst
+func (p *Pool) Snapshot(now time.Duration, s *Snapshot) {
+	s.Level, s.Burst, s.Withheld = p.Level(), p.limit.Burst, p.withheld.amount
+	if p.reset != nil {
+		s.SinceReset = max(now-p.reset.at, 1)
+	}
 	p.kind.describe(p.limit, s)
 	if f := p.former; f != nil {
 		s.Former, s.FormerFor, s.FormerSteady = f.spent(), f.lasts(), f.rate.Tokens > 0

@@ -155,7 +155,7 @@ func TestLoweringAndRestoringABurstMintsNothingAcrossFailovers(t *testing.T) {
 			"restore": func(*rapid.T) { pool.Edit(at(now), high) },
 			"fail over": func(t *rapid.T) {
 				var past tokens.Past
-				pool.Snapshot(&past.Snapshot)
+				pool.Snapshot(0, &past.Snapshot)
 				pool.Fill(at(now), rapid.SampledFrom([]*rules.Limit{high, low}).Draw(t, "limit"))
 				pool.Inherit(at(now), &past)
 			},

@@ -22,6 +22,10 @@ type Snapshot struct {
 	Former       int64
 	FormerFor    time.Duration
 	FormerSteady bool
+	// Withheld of what is spent was not reported as used.
+	Withheld int64
+	// SinceReset, if set, is how long ago an operator refilled the pool.
+	SinceReset time.Duration
 }
 
 func (s *Snapshot) spent() int64 { return s.Burst - s.Level }
@@ -52,7 +56,7 @@ type Past struct {
 // UntilFresh returns how long a full pool that inherited the past would need to refill,
 // without making one. It reports false unless the past is plainly from under that limit.
 func (p *Past) UntilFresh(at Moment, limit *rules.Limit) (time.Duration, bool) {
-	if p.Burst != limit.Burst || p.Level < 0 || p.Former != 0 || p.Since != 0 {
+	if p.Burst != limit.Burst || p.Level < 0 || p.Former != 0 || p.Since != 0 || p.SinceReset != 0 {
 		return 0, false
 	}
 	var wait time.Duration

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/agent/uplink"
 	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -161,7 +160,7 @@ func (a *asker) receive(stream uplink.Stream, answered wake.Signal) error {
 				if shed++; shed == 1 {
 					a.blockedUntil.Store(int64(now + answer.Block))
 				}
-			case now-time.Duration(answer.ID) <= core.AskTimeout:
+			case now-time.Duration(answer.ID) <= protocol.MinAskTimeout:
 				useful++
 			}
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/ration-limiter/ration/bench/internal/replay"
 	"github.com/ration-limiter/ration/bench/internal/report"
 	"github.com/ration-limiter/ration/bench/internal/rig"
-	"github.com/ration-limiter/ration/internal/agent/core"
+	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/sim"
 )
 
@@ -132,7 +132,7 @@ func (f *fleet) fill(ctx context.Context) error {
 	if err := c.askUpTo(ctx, int64(f.size.Keys)); err != nil {
 		return err
 	}
-	return rig.Sleep(ctx, core.AskTimeout) // The last asks are still on their way.
+	return rig.Sleep(ctx, protocol.MinAskTimeout) // The last asks are still on their way.
 }
 
 // admits fails unless a leader that knows the key's state admitted the call.

@@ -64,8 +64,11 @@ func (c *Core) Refund(now time.Duration, t *Table, key string, amount int64, spe
 // rest to the server.
 func (e *entry) refund(now time.Duration, amount int64, spentAt time.Duration) {
 	p, age := e.needParts(), max(now-spentAt, 0)
-	refilled := tokens.Accrued(tokens.SteadyRate(e.limit()), age)
-	e.view.Level = min(e.view.Level+max(amount-refilled, 0), e.limit().Burst)
+	if e.refillsSteadily() {
+		e.view.Refund(amount, age, e.limit().Rate, e.limit().Burst)
+	} else {
+		e.view.Level = min(e.view.Level+amount, e.limit().Burst)
+	}
 	if spentAt >= p.unreported.from {
 		amount -= e.cancelOverdraft(amount, age)
 		amount -= e.cancelSpent(amount, age)

@@ -95,7 +95,7 @@ func (call *Call) refuse(now time.Duration, p *part, answer *protocol.Answer) {
 	call.finish()
 	e, cost := p.entry, max(p.Cost, 1)
 	r := &e.needParts().refusal
-	*r = refusal{until: call.sentAt + min(answer.Block, protocol.MaxBlock), cost: cost, term: e.server().Terms()}
+	*r = refusal{until: call.sentAt + min(answer.Block, protocol.MaxBlock), cost: cost, term: e.server().Terms(), outage: answer.Outage}
 	r.retryAt = max(tokens.Add(now, max(answer.Wait, 0)), r.until)
 	if call.forWaiters {
 		// They must not ask again in a tight loop.

@@ -44,6 +44,9 @@ func (c *Core) Apply(now time.Duration, update *protocol.Update) error {
 	if relay := c.host.relay.Load(); relay != nil {
 		relay.follow()
 	}
+	if c.host.closing.Load() {
+		c.host.agenda.onReport() // It may have waited for these answers.
+	}
 	if c.reporter.done() {
 		c.closed.Store(true)
 	}
@@ -67,7 +70,9 @@ func (c *Core) applyEcho(now time.Duration, update *protocol.Update) {
 		c.reporter.visit(now) // Shares that have run out must not come back to life.
 	}
 	c.session.Renew(leaseUntil)
-	if c.session.Regain() {
+	if c.session.TooFar() {
+		c.lose(now)
+	} else if c.session.Regain() {
 		c.reporter.visit(now)
 	}
 }

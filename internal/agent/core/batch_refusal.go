@@ -32,7 +32,7 @@ func (e *entry) issueRefusal(now time.Duration, cost int64, p plan) {
 	r := &e.needBatch().refusal
 	r.cost.Store(cost)
 	r.retryAt.Store(int64(tokens.Add(now, p.wait)))
-	e.front.beyond.Store(min(e.remaining(), cost-1))
+	e.front.beyond.Store(e.remainingAfterRefusal(cost))
 	r.until.Store(int64(now + min(p.stands, e.server().Interval())))
 	e.enlist(active)
 }

@@ -98,9 +98,9 @@ func (call *Call) finish() {
 }
 
 // Start asks the server for a call that Decide or DecideAll returned. done gets
-// the decision within AskTimeout.
+// the decision within the ask's timeout.
 func (c *Core) Start(now time.Duration, call *Call, done Done) {
-	call.done, call.started, call.deadline = done, now, now+AskTimeout
+	call.done, call.started, call.deadline = done, now, now+c.session.AskTimeout()
 	call.send(now, &c.host.agenda)
 }
 

@@ -12,9 +12,6 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// AskTimeout is the longest that a call waits for the leader.
-const AskTimeout = upstream.AskTimeout
-
 // Config holds a Core's settings.
 type Config struct {
 	// MaxKeys, if set, lowers each rule's cap on live keys.
@@ -136,6 +133,9 @@ func (c *Core) setRules(now time.Duration, set *rules.Set) {
 
 // Lost reports whether the leader is known to be gone, so that outage policies apply.
 func (c *Core) Lost() bool { return c.session.Lost() }
+
+// RoundTrip returns the least that the leader's answers have lately taken.
+func (c *Core) RoundTrip() time.Duration { return c.session.RoundTrip() }
 
 // Connected reports whether a server has this agent's opening and answers it.
 func (c *Core) Connected() bool {

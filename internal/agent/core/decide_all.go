@@ -75,23 +75,19 @@ func enterAll(now time.Duration, requests []Request, parts []part) ([]part, erro
 // decide decides a call's parts together: all are charged, or none. If some need
 // the server it only plans them, and reports false.
 func (call *Call) decide(now time.Duration, mayAsk bool) (decision ration.Decision, about *part, decided bool) {
-	var refusal plan
+	var refusal longestRefusal
 	var outage, asks bool
 	for i := range call.parts {
 		p := &call.parts[i]
 		planned := p.plan(now, mayAsk)
-		// The call cannot pass before the longest wait is over.
-		if planned.source == nowhere && (about == nil || planned.wait > refusal.wait) {
-			about, refusal = p, planned
-		}
+		refusal.add(p, planned)
 		p.source = planned.source
 		outage = outage || planned.outage
 		asks = asks || planned.source == fromServer
 	}
 	switch {
-	case about != nil:
-		about.entry.addRefused(now, about.Cost)
-		return about.entry.decision(max(about.Cost, 1), refusal), about, true
+	case refusal.refused != nil:
+		return call.decideRefusal(now, &refusal)
 	case asks:
 		return ration.Decision{}, nil, false
 	}
@@ -100,6 +96,21 @@ func (call *Call) decide(now time.Duration, mayAsk bool) (decision ration.Decisi
 	}
 	decision, about = call.admitted(outage)
 	return decision, about, true
+}
+
+func (call *Call) decideRefusal(now time.Duration, refusal *longestRefusal) (_ ration.Decision, about *part, decided bool) {
+	refusal.addUnasked(now, call.parts)
+	if refusal.needsServer(now) {
+		for i := range call.parts {
+			if p := &call.parts[i]; p.source == nowhere {
+				p.source = fromServer
+			}
+		}
+		return ration.Decision{}, nil, false
+	}
+	about = refusal.about
+	about.entry.addRefused(now, about.Cost)
+	return about.entry.decision(max(about.Cost, 1), refusal.plan), about, true
 }
 
 func (p *part) plan(now time.Duration, mayAsk bool) plan {

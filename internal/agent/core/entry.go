@@ -66,6 +66,7 @@ type parts struct {
 	heard      heard
 	refusal    refusal
 	pause      pause
+	rechecks   perSecond
 
 	// calls wait for an answer or their turn, and keep the entry.
 	calls int32
@@ -95,6 +96,9 @@ func (e *entry) unlimited() bool { return e.limit().Kind == rules.Unlimited }
 
 // refillsSteadily reports whether the key is a bucket, whose view refills by itself.
 func (e *entry) refillsSteadily() bool { return e.limit().Kind == rules.Bucket }
+
+// waitsForCalendar reports whether the key is a quota, whose tokens come back all at once.
+func (e *entry) waitsForCalendar() bool { return e.limit().Kind == rules.Quota }
 
 // optimistic reports whether the key is decided from its view. An untracked entry
 // has no memory, so it asks.
@@ -175,6 +179,14 @@ func (e *entry) followEdit(now, editedAt time.Duration) {
 // remaining returns what the fleet has left, as far as this host knows.
 func (e *entry) remaining() int64 { return max(e.view.Level, 0) }
 
+// remainingAfterRefusal is zero if the count has the cost, since the tokens are then out of reach.
+func (e *entry) remainingAfterRefusal(cost int64) int64 {
+	if e.remaining() >= cost {
+		return 0
+	}
+	return e.remaining()
+}
+
 // untilIdle returns how long an entry must at least be kept: dropping it must
 // lose no usage, and no memory that a new leader would need.
 func (e *entry) untilIdle(now time.Duration, session *upstream.Session) time.Duration {
@@ -201,7 +213,7 @@ func (e *entry) untilIdle(now time.Duration, session *upstream.Session) time.Dur
 	if e.is(dirty) || p.calls > 0 || p.waiters != nil || p.holding != nil {
 		wait = max(wait, linger)
 	}
-	return max(wait, p.refusal.until-now, p.pause.until-now, p.fallback.untilFull(now), p.heard.matters(now, limit, session))
+	return max(wait, p.refusal.until-now, p.pause.until-now, p.fallback.matters(now, session.Lost()), p.heard.matters(now, limit, session))
 }
 
 // drop forgets the entry.

@@ -19,18 +19,21 @@ type heard struct {
 	at    time.Duration
 	// seq is a report that the leader got after it said so.
 	seq uint64
-	// newestSerial is that of the newest state in a term, whether or not it may be kept.
+	// These describe the newest state, whether or not it may be kept.
 	newestSerial uint64
 	newestTerm   uint32
+	newestAt     time.Duration
 }
+
+func (h *heard) ever() bool { return h.newestTerm != 0 }
 
 // isNews keeps an older state from replacing a newer one: an update's answers come
 // before its levels, whichever was first.
-func (h *heard) isNews(term uint32, state *protocol.State) bool {
+func (h *heard) isNews(now time.Duration, term uint32, state *protocol.State) bool {
 	if h.newestTerm == term && state.Serial < h.newestSerial {
 		return false
 	}
-	h.newestTerm, h.newestSerial = term, state.Serial
+	h.newestTerm, h.newestSerial, h.newestAt = term, state.Serial, now
 	return true
 }
 
@@ -63,7 +66,7 @@ func (h *heard) record(now time.Duration, key protocol.Key, seq uint64) protocol
 // hear takes the server's word on a key. It needs Core.mu.
 func (e *entry) hear(now time.Duration, session *upstream.Session, state *protocol.State) {
 	p := e.parts.Load()
-	if p != nil && !p.heard.isNews(session.Terms(), state) {
+	if p != nil && !p.heard.isNews(now, session.Terms(), state) {
 		return
 	}
 	e.setView(now, state)
@@ -100,6 +103,8 @@ type refusal struct {
 	until time.Duration
 	cost  int64
 	term  uint32
+	// outage is set if the refusal was not the limit's own.
+	outage bool
 	// retryAt is when that cost could pass.
 	retryAt time.Duration
 }

@@ -3,9 +3,7 @@ package core
 import (
 	"time"
 
-	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/protocol"
-	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -26,13 +24,31 @@ func (e *entry) planOutage(now time.Duration, cost int64) plan {
 		}
 	default:
 		var untilPaid time.Duration
-		e.withFallback(now, func(f *fallback) { untilPaid = f.until(cost) })
+		need := e.needInFallback(cost)
+		e.withFallback(now, func(f *fallback) { untilPaid = f.until(need) })
 		if untilPaid == 0 {
 			return plan{source: fromFallback, outage: true}
 		}
 		wait = min(wait, untilPaid)
 	}
 	return plan{source: nowhere, wait: wait, stands: wait, outage: true}
+}
+
+// needInFallback returns how much the fallback must hold to admit a cost. One that is
+// larger than a host's part could pass nowhere. So as many hosts as the key has room for
+// may go into debt for it, and repay that before they admit more.
+func (e *entry) needInFallback(cost int64) int64 {
+	whole := e.limit().Burst
+	if e.waitsForCalendar() {
+		whole = e.leftToDivide()
+	}
+	if cost <= e.evenPart(whole) || cost > e.remaining() {
+		return cost
+	}
+	if calls := max(e.leftToDivide()/cost, 1); e.evenPart(calls) == 0 {
+		return cost
+	}
+	return 1
 }
 
 // takeInOutage spends what planOutage has admitted.
@@ -44,125 +60,4 @@ func (e *entry) takeInOutage(now time.Duration, cost int64, from source) {
 	if !e.is(untracked) {
 		e.addSpent(now, charge{now, cost, protocol.Overdraft})
 	}
-}
-
-// fallback is what a host spends under the local outage policy: the larger of
-// its last share and an even split of the limit.
-type fallback struct {
-	bucket    tokens.Bucket
-	limit     allocator.Share
-	lastShare allocator.Share
-	// outage is the one in which it was last used.
-	outage uint32
-}
-
-func (f *fallback) advance(now time.Duration) {
-	f.bucket.Advance(now, tokens.ShareRefill(f.limit.Rate), f.limit.Cap)
-}
-
-func (f *fallback) until(cost int64) time.Duration {
-	if cost > f.limit.Cap {
-		return tokens.Forever
-	}
-	return f.bucket.Until(cost, tokens.ShareRefill(f.limit.Rate))
-}
-
-// untilFull may be called on nil, like the three after it.
-func (f *fallback) untilFull(now time.Duration) time.Duration {
-	if f == nil || f.limit.Rate == 0 {
-		return 0
-	}
-	f.advance(now)
-	return f.until(f.limit.Cap)
-}
-
-func (f *fallback) charge(amount int64) {
-	if f != nil {
-		f.bucket.Level = max(f.bucket.Level-amount, -tokens.MaxCount)
-	}
-}
-
-// refund gives back tokens that were spent age ago, less what has refilled since.
-func (f *fallback) refund(amount int64, age time.Duration) {
-	if f != nil {
-		f.bucket.Refund(amount, age, tokens.ShareRefill(f.limit.Rate), f.limit.Cap)
-	}
-}
-
-func (f *fallback) forgetShare() {
-	if f != nil {
-		f.lastShare = allocator.Share{}
-	}
-}
-
-// takeOver carries on from a share whose lease has ended.
-func (f *fallback) takeOver(held allocator.Share, left int64) {
-	f.lastShare, f.limit = held, f.limit.AtLeast(held)
-	f.bucket.Level = min(f.bucket.Level+left, f.limit.Cap)
-}
-
-// withFallback calls f with the key's fallback, or its hashed bucket's.
-func (e *entry) withFallback(now time.Duration, f func(*fallback)) {
-	if e.is(untracked) {
-		e.table().withHashed(now, e, f)
-	} else {
-		f(e.fallback(now))
-	}
-}
-
-// fallback returns the entry's fallback, up to date. It adds only what the valid
-// share lacks, and each outage starts it from the last level heard.
-func (e *entry) fallback(now time.Duration) *fallback {
-	p, limit, outage := e.needParts(), e.limit(), e.server().Outages()
-	if p.fallback == nil {
-		p.fallback = &fallback{bucket: tokens.NewBucket(now, limit.Burst), outage: outage - 1}
-	} else {
-		p.fallback.advance(now)
-	}
-	f := p.fallback
-	even := allocator.Share{Cap: e.evenPart(limit.Burst)}
-	if even.Cap > 0 && limit.Rate.Tokens > 0 {
-		even.Rate = tokens.MulDiv(tokens.ShareRate(limit.Rate), even.Cap, limit.Burst)
-	}
-	var valid allocator.Share
-	var left int64
-	if h := p.holding; h.hasShare() && !e.lendsPermits() {
-		valid, left = h.book.Limit(), max(h.book.Reserve(), 0)
-		f.forgetShare()
-	}
-	f.limit = even.AtLeast(f.lastShare).AtLeast(valid)
-	if valid.Cap > 0 { // A share that was being recalled has no room for its rate.
-		f.limit = f.limit.Minus(valid)
-	}
-	if f.limit.Rate > 0 {
-		f.limit.Cap = max(f.limit.Cap, even.Cap/2, 1) // A rate needs room to fill.
-	}
-	if f.outage != outage {
-		f.outage = outage
-		f.bucket.Level = min(f.bucket.Level, max(e.evenPart(e.remaining())-left, 0))
-	}
-	f.bucket.Level = min(f.bucket.Level, f.limit.Cap)
-	return f
-}
-
-// evenPart returns this host's part of some tokens. Those that do not divide go to
-// hosts picked by the key's hash, so that the parts sum to the whole.
-func (e *entry) evenPart(amount int64) int64 {
-	seats := e.server().Seats()
-	if len(seats) == 0 {
-		return 0
-	}
-	for _, seat := range seats {
-		if seat.Count <= 0 || seat.Position < 0 {
-			return 0
-		}
-		count := int64(seat.Count)
-		rank := (int64(protocol.Slot(e.Name())) + int64(seat.Position)) % count
-		leftOver := amount % count
-		amount /= count
-		if rank < leftOver {
-			amount++
-		}
-	}
-	return amount
 }

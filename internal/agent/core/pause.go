@@ -35,6 +35,12 @@ func (e *entry) paused(now time.Duration) time.Duration {
 	return 0
 }
 
+func (e *entry) planPause(now time.Duration) plan {
+	p := refuseFor(e.paused(now))
+	p.repeated = !e.optimistic() && e.needParts().pause.seq != unsent
+	return p
+}
+
 // beginPause pauses the key here, and has the server pause it everywhere.
 func (e *entry) beginPause(now, span time.Duration) {
 	if span > e.paused(now) {

@@ -34,6 +34,8 @@ type plan struct {
 	wait time.Duration
 	// stands is how long the plan holds, if nothing is heard.
 	stands time.Duration
+	// repeated marks a refusal that only spares the server an ask.
+	repeated bool
 }
 
 func refuseFor(wait time.Duration) plan { return plan{source: nowhere, wait: wait, stands: wait} }
@@ -48,7 +50,7 @@ func (e *entry) plan(now time.Duration, cost int64, mayAsk bool) plan {
 	case cost > e.limit().Burst:
 		return refuseFor(tokens.Forever)
 	case e.paused(now) > 0:
-		return refuseFor(e.paused(now))
+		return e.planPause(now)
 	case e.optimistic() && e.view.Level >= cost:
 		return plan{source: fromView}
 	case e.optimistic():
@@ -61,17 +63,15 @@ func (e *entry) plan(now time.Duration, cost int64, mayAsk bool) plan {
 		return e.planOutage(now, cost)
 	}
 	refill := h.until(cost)
-	p := e.parts.Load()
-	switch {
-	case h != nil && h.capped && refill < protocol.MaxBlock:
-		return refuseFor(refill)
-	case p != nil && p.refusal.stands(now, cost, e.server().Terms()):
-		wait := p.refusal.retryAt - now
-		if cost > p.refusal.cost && tokens.SteadyRate(e.limit()) > 0 {
-			wait = max(wait, e.view.Until(cost, e.limit().Rate))
+	if h != nil && h.capped && refill < protocol.MaxBlock {
+		return plan{source: nowhere, wait: refill, stands: refill, repeated: true}
+	}
+	if p := e.parts.Load(); p != nil && p.refusal.stands(now, cost, e.server().Terms()) {
+		if repeated, ok := e.repeatRefusal(now, cost, refill); ok {
+			return repeated
 		}
-		return plan{source: nowhere, wait: min(wait, refill), stands: min(p.refusal.until-now, refill)}
-	case e.server().Shedding(now):
+	}
+	if e.server().Shedding(now) {
 		return e.planOutage(now, cost)
 	}
 	return plan{source: fromServer, stands: refill}
@@ -80,7 +80,7 @@ func (e *entry) plan(now time.Duration, cost int64, mayAsk bool) plan {
 // planCall is plan for a call that does not wait, and so may not pass those who do.
 func (e *entry) planCall(now time.Duration, cost int64) plan {
 	if e.hasWaiters() {
-		return plan{source: nowhere, wait: max(e.leastWait(now, cost), time.Millisecond)}
+		return plan{source: nowhere, wait: max(e.leastWait(now, cost), time.Millisecond), outage: e.server().Lost()}
 	}
 	return e.plan(now, cost, true)
 }
@@ -118,7 +118,7 @@ func (e *entry) decision(cost int64, p plan) ration.Decision {
 	if decision.Allowed {
 		return decision
 	}
-	decision.Remaining = min(decision.Remaining, max(cost-1, 0))
+	decision.Remaining = e.remainingAfterRefusal(cost)
 	decision.RetryAfter = max(p.wait, time.Microsecond)
 	if p.never() {
 		decision.RetryAfter = tokens.Forever

@@ -14,9 +14,9 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// relayTimeout is how long a process's ask waits for the leader. It is less than
-// the process's own timeout, so that the process does not think its daemon gone.
-const relayTimeout = 200 * time.Millisecond
+// relayMargin is how much sooner than a process its daemon gives up on an ask, so
+// that the process does not think the daemon gone.
+const relayMargin = 50 * time.Millisecond
 
 // Asks decides each of a process's asks as a call of the daemon's own: from the
 // host's share, from the leader, or by the outage policy.
@@ -81,7 +81,7 @@ func (a relayedAsk) wait(now time.Duration, request *Request) {
 }
 
 func (a relayedAsk) decide(now time.Duration, requests []Request) {
-	call := &Call{done: a.answer, relayed: true, started: now, deadline: now + relayTimeout}
+	call := &Call{done: a.answer, relayed: true, started: now, deadline: now + a.relay.core.session.AskTimeout() - relayMargin}
 	if !call.decideForProcess(now, requests) {
 		call.send(now, &a.relay.core.host.agenda)
 	}

@@ -15,7 +15,7 @@ type relayHandler struct{ *Relay }
 // has brought from another daemon are covered only once the leader has heard of them.
 func (h relayHandler) Receipt(now time.Duration) session.Receipt {
 	server := h.core.host.server
-	receipt := session.Receipt{Interval: server.Interval(), Durable: true}
+	receipt := session.Receipt{Interval: server.Interval(), RoundTrip: server.RoundTrip(), Durable: true}
 	answeredUpTo := server.LeaseUntil() - protocol.Lease
 	if came := time.Duration(h.permitsCameAt.Load()); came == 0 || answeredUpTo > came+server.Interval() {
 		receipt.Lease = tokens.AtLeast(max(server.LeaseUntil()-now, 0))
@@ -47,6 +47,8 @@ func (h relayHandler) Forget(now time.Duration, link *session.Link, key protocol
 		}
 		e.holding().book.Forget(now, link, why, func(amount int64, when time.Duration) {
 			e.addSpent(now, charge{when, amount, protocol.FromShare})
+			u := &e.needParts().unreported
+			u.withheld = tokens.Sum(u.withheld, amount)
 		})
 		e.passOn(now)
 	})

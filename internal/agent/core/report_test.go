@@ -69,7 +69,7 @@ func TestALateAnswerGivesEachKeyItsOwnState(t *testing.T) {
 	require.NoError(t, err)
 	c.Start(now, call, func(time.Duration, *core.Call, ration.Decision, error) {})
 	ask, _ := c.NextReport(now)
-	now += core.AskTimeout
+	now += protocol.MinAskTimeout
 	c.Tick(now)
 
 	states := map[string]protocol.State{

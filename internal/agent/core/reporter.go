@@ -18,7 +18,8 @@ const (
 	// minorPerSecond is how many optimistic keys with minor usage are reported in
 	// a second. With more than that, their usage adds up for longer.
 	minorPerSecond = 20_000
-	// closeWait is how long a closing daemon waits for its processes' shares.
+	// closeWait is how long a closing agent waits for answers that it must give back,
+	// and a daemon for its processes' shares.
 	closeWait = 500 * time.Millisecond
 )
 
@@ -66,10 +67,8 @@ func (r *reporter) next(now time.Duration) (protocol.Report, bool) {
 	switch {
 	case !r.session.Opened():
 		r.addOpening(&d)
-	case !r.host.closing.Load():
+	case !r.host.closing.Load() || r.lingers(now):
 		r.asker.addAsks(&d)
-		r.addUsages(&d)
-	case r.lending && now < r.closingAt+closeWait:
 		r.addUsages(&d)
 	default:
 		r.addClosing(&d)
@@ -187,16 +186,20 @@ func (r *reporter) addUsages(d *draft) {
 
 func (r *reporter) beginClosing(now time.Duration) {
 	r.closingAt = now
-	// Untracked entries are only on the urgent list.
-	r.closing = append(r.host.agenda.everyEntry(), r.host.agenda.take(urgent, math.MaxInt)...)
-	for _, e := range r.closing {
-		e.with(now, func() { e.unlist(urgent) })
-	}
+	r.closing = r.host.agenda.everyEntry()
+}
+
+// lingers reports whether a closing agent still waits for something that it must return.
+func (r *reporter) lingers(now time.Duration) bool {
+	return (r.lending || len(r.asker.sent) > 0) && now < r.closingAt+closeWait
 }
 
 // addClosing returns every share, and hands over whatever only this agent remembers.
 func (r *reporter) addClosing(d *draft) {
+	// Untracked entries are only on the urgent list.
+	r.closing = append(r.closing, r.host.agenda.take(urgent, math.MaxInt)...)
 	d.Closing = d.addAll(&r.closing, func(e *entry) {
+		e.unlist(urgent)
 		p, room := e.parts.Load(), d.room
 		if e.is(dirty) || p != nil && (p.holding != nil || p.unreported.refused > 0) {
 			d.addUsage(e)

@@ -11,7 +11,9 @@ import (
 // unreported is what has happened to a key since its last Usage.
 type unreported struct {
 	charges charges
-	refused int64
+	// withheld of the charges were written off with a process.
+	withheld int64
+	refused  int64
 	// holds permits were released, after holdTime in all.
 	holds    int64
 	holdTime time.Duration
@@ -132,6 +134,7 @@ func (e *entry) takeUsage(now time.Duration, seq uint64, usage *protocol.Usage, 
 		for i := range u.charges {
 			room = append(room, u.charges[i].report(now))
 		}
+		usage.Withheld = u.withheld
 		usage.Refused, usage.Holds, usage.HoldTime = u.refused, u.holds, u.holdTime
 		*u = unreported{charges: u.charges[:0], from: now}
 		usage.Pause = p.pause.take(now, seq)

@@ -133,7 +133,7 @@ func (d *Driver) tick() {
 	d.lost = !d.lost
 	if d.lost {
 		d.stopIfClosing()
-		d.log.Warn("no leader answers; outage policies apply")
+		d.log.Warn("no leader answers in time; outage policies apply", zap.Duration("round_trip", d.Core.RoundTrip()))
 	} else {
 		d.log.Info("a leader answers again")
 	}

@@ -78,7 +78,9 @@ func (s *Session) NextSeq() uint64 { return s.sent.seq + 1 }
 
 // Draft returns the next report, with only its header.
 func (s *Session) Draft(now time.Duration) protocol.Report {
-	return protocol.Report{Seq: s.NextSeq(), Term: s.shareTerm, Sent: now, Clock: s.ServerClock(now), Grants: s.stream.grants}
+	return protocol.Report{
+		Seq: s.NextSeq(), Term: s.shareTerm, Sent: now, Clock: s.ServerClock(now), RoundTrip: s.ownRoundTrip(), Grants: s.stream.grants,
+	}
 }
 
 // Send notes that a draft has been filled in and is on its way.

@@ -9,14 +9,10 @@ import (
 	"github.com/ration-limiter/ration/internal/tokens"
 )
 
-const (
-	// AskTimeout is the longest that a call waits for the server.
-	AskTimeout = 250 * time.Millisecond
-	// silence is how long a report may go unanswered before the stream is given
-	// up. With the heartbeat, an agent is looking for the next leader by the
-	// time etcd has noticed that the last one is gone.
-	silence = 1250 * time.Millisecond
-)
+// silence is how long a report may go unanswered, beyond a round trip, before the
+// stream is given up. With the heartbeat, an agent is looking for the next leader
+// by the time etcd has noticed that the last one is gone.
+const silence = 1250 * time.Millisecond
 
 // ErrOldTerm says that a server leads a term that has been superseded.
 var ErrOldTerm = errors.New("the server's term has been superseded")
@@ -29,6 +25,7 @@ type Session struct {
 	// agent's shares. They differ until an opening has been sent.
 	term, shareTerm int64
 	heardAt, downAt time.Duration
+	roundTrips      roundTrips
 
 	stream stream
 	sent   sent
@@ -60,7 +57,7 @@ const (
 
 // Start makes the session that of an agent that starts at now.
 func (s *Session) Start(now time.Duration) {
-	s.heardAt, s.downAt = now, now
+	s.heardAt, s.downAt, s.roundTrips = now, now, newRoundTrips(now)
 	s.interval.Store(int64(protocol.DefaultInterval))
 }
 
@@ -129,11 +126,20 @@ func (s *Session) TakeEcho(now time.Duration, update *protocol.Update) (leaseUnt
 	}
 	stream.echo = update.Echo
 	stream.waiting, stream.waitingSince = stream.echo < stream.sentAt, now
+	s.roundTrips.add(now, now-update.Echo)
+	s.roundTrip.Store(int64(s.ownRoundTrip() + min(max(update.RoundTrip, 0), protocol.MaxRoundTrip)))
 	if update.Lease <= 0 {
 		return 0, true
 	}
 	return update.Echo + min(update.Lease, protocol.Lease), true
 }
+
+func (s *Session) ownRoundTrip() time.Duration {
+	return min(s.roundTrips.least(), protocol.MaxRoundTrip)
+}
+
+// TooFar reports whether the server's answers take too long for calls to wait for them.
+func (s *Session) TooFar() bool { return s.roundTrips.least() > protocol.MaxRoundTrip }
 
 // Renew extends the lease.
 func (s *Session) Renew(until time.Duration) { s.leaseUntil.Store(int64(max(until, s.LeaseUntil()))) }
@@ -190,7 +196,7 @@ func (s *Session) Regain() bool { return s.Opened() && s.lost.Swap(false) }
 // Unresponsive reports whether asks that time out now mean that the server is
 // gone, and not merely slow with them.
 func (s *Session) Unresponsive(now time.Duration) bool {
-	return !s.Opened() || s.stream.waiting && now-s.stream.waitingSince >= AskTimeout/2
+	return !s.Opened() || s.stream.waiting && now-s.stream.waitingSince >= s.AskTimeout()/2
 }
 
 // Deadlines returns when, if nothing is heard, the server counts as lost, and
@@ -199,13 +205,13 @@ func (s *Session) Deadlines() (lostAt, endAt time.Duration) {
 	stream := &s.stream
 	switch {
 	case stream.stage == down:
-		return s.downAt + AskTimeout, tokens.Forever
+		return s.downAt + protocol.MinAskTimeout, tokens.Forever
 	case stream.stage != opened:
 		// The roster may be slow to write.
-		return s.downAt + AskTimeout, max(stream.upAt, stream.sentAt) + protocol.Lease
+		return s.downAt + protocol.MinAskTimeout, max(stream.upAt, stream.sentAt) + protocol.Lease
 	case stream.waiting:
 		// A leader of thousands is slow at times, and their return would slow it more.
-		endAt = stream.waitingSince + silence + 2*max(s.Interval()-protocol.DefaultInterval, 0)
+		endAt = stream.waitingSince + s.ownRoundTrip() + silence + 2*max(s.Interval()-protocol.DefaultInterval, 0)
 		return endAt, endAt
 	default:
 		return tokens.Forever, tokens.Forever

@@ -15,6 +15,7 @@ import (
 type Status struct {
 	leaseUntil atomic.Int64
 	interval   atomic.Int64
+	roundTrip  atomic.Int64
 	seats      atomic.Pointer[[]protocol.Seat]
 	peers      atomic.Uint64
 	lost       atomic.Bool
@@ -31,6 +32,12 @@ func (s *Status) LeaseUntil() time.Duration { return time.Duration(s.leaseUntil.
 
 // Interval returns how often the server wants to hear of changes.
 func (s *Status) Interval() time.Duration { return time.Duration(s.interval.Load()) }
+
+// RoundTrip returns the least that the leader's answers have lately taken, through a daemon if there is one.
+func (s *Status) RoundTrip() time.Duration { return time.Duration(s.roundTrip.Load()) }
+
+// AskTimeout returns the longest that a call waits for the server.
+func (s *Status) AskTimeout() time.Duration { return protocol.AskTimeout(s.RoundTrip()) }
 
 // Lost reports whether the server is known to be gone, so that outage policies apply.
 func (s *Status) Lost() bool { return s.lost.Load() }

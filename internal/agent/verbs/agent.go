@@ -23,6 +23,7 @@ import (
 	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/agent/driver"
 	"github.com/ration-limiter/ration/internal/liblog"
+	"github.com/ration-limiter/ration/internal/protocol"
 )
 
 // Agent is one process's part in the fleet.
@@ -100,7 +101,7 @@ func (a *Agent) table(rule string) (*core.Table, error) {
 }
 
 // AwaitRules returns nil once there are rules, unless the context has ended. Its
-// callers share one wait of AskTimeout, after which none waits.
+// callers share one brief wait, after which none waits.
 func (a *Agent) AwaitRules(ctx context.Context) error {
 	if err := ctx.Err(); err != nil || a.Core.Rules() != nil {
 		return err
@@ -126,7 +127,7 @@ func (a *Agent) awaitRulesPatiently(ctx context.Context) error {
 
 func (a *Agent) awaitRulesBriefly(ctx context.Context) error {
 	now := a.Now()
-	a.patience.CompareAndSwap(0, int64(now+core.AskTimeout))
+	a.patience.CompareAndSwap(0, int64(now+protocol.MinAskTimeout))
 	timer := time.NewTimer(time.Duration(a.patience.Load()) - now)
 	defer timer.Stop()
 	return a.awaitRulesUntil(ctx, timer.C)

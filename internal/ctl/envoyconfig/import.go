@@ -228,7 +228,7 @@ func (im *importer) specOf(at place, limit *rateLimit) (rulespec.Rule, error) {
 	default:
 		return spec, at.errorf("invalid unit %q: use second, minute, hour, day, week, month or year", limit.Unit)
 	}
-	// Envoy admits while its limiter is down, so the default of quotas, deny, would be a surprise.
+	// Envoy admits while its limiter is down, so the default of strict rules, deny, would be a surprise.
 	spec.OnOutage = rules.Local.String()
 	return spec, nil
 }

@@ -96,8 +96,10 @@ type Key struct {
 	Key   string `json:"key"`
 	Limit Limit  `json:"limit"`
 	// Level is fleet-wide, and below zero in debt. Reserve is the part that no agent holds.
-	Level        int64   `json:"level"`
-	Reserve      int64   `json:"reserve"`
+	Level   int64 `json:"level"`
+	Reserve int64 `json:"reserve"`
+	// Withheld of what the level lacks was not reported as used: a process died holding it.
+	Withheld     int64   `json:"withheld"`
 	Admitted     float64 `json:"admitted_per_second"`
 	Refused      float64 `json:"refused_per_second"`
 	PausedMillis int64   `json:"paused_ms"`
@@ -108,7 +110,7 @@ type Key struct {
 
 func keyOf(s ledger.KeyStatus) Key {
 	return Key{
-		s.Key.Rule, s.Key.Name, limitOf(s.Limit), s.Level, s.Reserve,
+		s.Key.Rule, s.Key.Name, limitOf(s.Limit), s.Level, s.Reserve, s.Withheld,
 		s.Admitted, s.Refused, s.Paused.Milliseconds(), s.Waiting, s.Hashed,
 	}
 }

@@ -11,7 +11,8 @@ import (
 
 // Member is an agent as its server knows it, across streams.
 type Member struct {
-	id protocol.AgentID
+	id       protocol.AgentID
+	joinedAt time.Duration
 
 	link       atomic.Pointer[Link]
 	expires    atomic.Int64 // when its shares can no longer be valid
@@ -20,6 +21,7 @@ type Member struct {
 	durable    atomic.Uint64
 	seated     atomic.Bool
 	wallOffset atomic.Int64
+	roundTrip  atomic.Int64
 
 	// turn is held while a report is taken or the member is removed.
 	turn    sync.Mutex
@@ -57,6 +59,15 @@ func (m *Member) Heard() time.Duration { return time.Duration(m.heard.Load()) }
 
 // Expires returns when the agent's shares can no longer be valid.
 func (m *Member) Expires() time.Duration { return time.Duration(m.expires.Load()) }
+
+// JoinedAt returns when the agent first came to this server.
+func (m *Member) JoinedAt() time.Duration { return m.joinedAt }
+
+// LastSeen returns when the agent last connected or reported.
+func (m *Member) LastSeen() time.Duration { return m.Expires() - tokens.AtMost(protocol.Lease) }
+
+// RoundTrip returns how far away the agent says that it is.
+func (m *Member) RoundTrip() time.Duration { return time.Duration(m.roundTrip.Load()) }
 
 // Applied returns the last report that was counted.
 func (m *Member) Applied() uint64 { return m.applied.Load() }
@@ -132,7 +143,7 @@ func (m *Member) renew(now time.Duration) {
 // expired spares a member that has closed and holds nothing the rest of its lease.
 func (m *Member) expired(now time.Duration) bool {
 	link := m.Link()
-	return m.expires.Load() <= int64(now) || link.closing.Load() && link.Ended() && m.Holdings() == 0
+	return m.Expires() <= now || link.closing.Load() && link.Ended() && m.Holdings() == 0
 }
 
 // connect gives the member a new stream, and ends its last one.

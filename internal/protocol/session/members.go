@@ -34,7 +34,7 @@ func (ms *Members) Join(now time.Duration, hello protocol.Hello, first protocol.
 		if len(ms.byID) >= protocol.MaxAgents {
 			return nil, ErrFull
 		}
-		m = &Member{id: hello.ID, firstLive: math.MaxUint64}
+		m = &Member{id: hello.ID, joinedAt: now, firstLive: math.MaxUint64}
 	}
 	link := &Link{member: m, notify: notify, next: first}
 	m.connect(now, hello.Name, link)

@@ -43,6 +43,7 @@ func (l *Link) Take(now time.Duration, report *protocol.Report, handler Handler)
 	m.renew(now)
 	if !report.Replay {
 		m.firstLive = min(m.firstLive, report.Seq)
+		m.roundTrip.Store(int64(report.RoundTrip))
 	}
 	if report.Wall > 0 {
 		m.wallOffset.Store(int64(report.Wall - now))
@@ -123,7 +124,7 @@ func (l *Link) acknowledge(report *protocol.Report, receipt Receipt) {
 		m.durable.Store(m.applied.Load())
 	}
 	l.post(func(next *protocol.Update) {
-		next.Interval, next.Durable = receipt.Interval, m.durable.Load()
+		next.Interval, next.RoundTrip, next.Durable = receipt.Interval, receipt.RoundTrip, m.durable.Load()
 		if !report.Replay {
 			next.Echo, next.Lease = report.Sent, receipt.Lease
 		}

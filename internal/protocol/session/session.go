@@ -57,6 +57,8 @@ type Handler interface {
 // Receipt is a server's reply to any report.
 type Receipt struct {
 	Interval time.Duration
+	// RoundTrip is the server's own, if it must ask in turn.
+	RoundTrip time.Duration
 	// Lease is zero to leave the agent's lease as it is.
 	Lease time.Duration
 	// Provisional has the agent keep the report, because the states that it gets

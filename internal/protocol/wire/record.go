@@ -66,6 +66,8 @@ func (e *encoder) state(field protowire.Number, state *protocol.State) {
 	e.duration(10, state.Pause)
 	e.int(11, state.InUse)
 	e.bool(12, state.FormerSteady)
+	e.int(13, state.Withheld)
+	e.duration(14, state.SinceReset)
 	e.end(start)
 }
 
@@ -97,6 +99,10 @@ func (d *decoder) state(data []byte) (state protocol.State) {
 			state.InUse = c.int()
 		case 12:
 			state.FormerSteady = c.bool()
+		case 13:
+			state.Withheld = c.int()
+		case 14:
+			state.SinceReset = c.duration()
 		}
 	}
 	return state

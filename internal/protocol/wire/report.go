@@ -35,6 +35,7 @@ func (e *encoder) report(field protowire.Number, report *protocol.Report) {
 	e.duration(14, report.Lag)
 	e.duration(15, report.Delay)
 	e.duration(16, report.Wall)
+	e.duration(17, report.RoundTrip)
 	e.end(start)
 }
 
@@ -81,6 +82,8 @@ func (d *decoder) report(data []byte, report *protocol.Report) {
 			report.Delay = c.duration()
 		case 16:
 			report.Wall = c.duration()
+		case 17:
+			report.RoundTrip = c.duration()
 		}
 	}
 }
@@ -92,6 +95,7 @@ func (e *encoder) usage(field protowire.Number, usage *protocol.Usage) {
 		e.charge(2, &usage.Charges[i])
 	}
 	e.int(3, usage.InUse)
+	e.int(4, usage.Withheld)
 	e.int(7, usage.Refused)
 	e.duration(8, usage.Pause)
 	e.int(9, usage.Holds)
@@ -118,6 +122,8 @@ func (d *decoder) usage(data []byte) (usage protocol.Usage) {
 			}
 		case 3:
 			usage.InUse = c.int()
+		case 4:
+			usage.Withheld = c.int()
 		case 7:
 			usage.Refused = c.int()
 		case 8:

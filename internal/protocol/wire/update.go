@@ -33,6 +33,7 @@ func (e *encoder) update(field protowire.Number, update *protocol.Update) {
 	}
 	e.uint(11, update.Acked)
 	e.uint(12, update.Durable)
+	e.duration(13, update.RoundTrip)
 	e.end(start)
 }
 
@@ -70,6 +71,8 @@ func (d *decoder) update(data []byte, update *protocol.Update) {
 			update.Acked = c.uint
 		case 12:
 			update.Durable = c.uint
+		case 13:
+			update.RoundTrip = c.duration()
 		}
 	}
 }

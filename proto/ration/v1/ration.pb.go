@@ -517,6 +517,9 @@ type Report struct {
 	// The agent's wall clock since the Unix epoch, or zero. A leader follows a step
 	// of its own only if most agents have made it too.
 	Wall int64 `protobuf:"zigzag64,16,opt,name=wall,proto3" json:"wall,omitempty"`
+	// The least that the server's answers have lately taken, up to 600 ms. It says
+	// how long the agent's asks wait, and how long a recall needs.
+	RoundTrip int64 `protobuf:"zigzag64,17,opt,name=round_trip,json=roundTrip,proto3" json:"round_trip,omitempty"`
 	// How many grants of this stream the agent has applied. It acknowledges cuts.
 	Grants uint64 `protobuf:"varint,5,opt,name=grants,proto3" json:"grants,omitempty"`
 	// Marks an unacknowledged report sent again: only its counts hold.
@@ -601,6 +604,13 @@ func (x *Report) GetClock() int64 {
 func (x *Report) GetWall() int64 {
 	if x != nil {
 		return x.Wall
+	}
+	return 0
+}
+
+func (x *Report) GetRoundTrip() int64 {
+	if x != nil {
+		return x.RoundTrip
 	}
 	return 0
 }
@@ -798,6 +808,9 @@ type Usage struct {
 	Charges []*Charge `protobuf:"bytes,2,rep,name=charges,proto3" json:"charges,omitempty"`
 	// The permits that are acquired, whether or not the share covers them.
 	InUse int64 `protobuf:"zigzag64,3,opt,name=in_use,json=inUse,proto3" json:"in_use,omitempty"`
+	// So many of the share's charges were not reported by a daemon's process, which
+	// died holding them.
+	Withheld int64 `protobuf:"zigzag64,4,opt,name=withheld,proto3" json:"withheld,omitempty"`
 	// The cost that the agent turned away by itself.
 	Refused int64 `protobuf:"zigzag64,7,opt,name=refused,proto3" json:"refused,omitempty"`
 	// How long the whole fleet should refuse the key.
@@ -867,6 +880,13 @@ func (x *Usage) GetCharges() []*Charge {
 func (x *Usage) GetInUse() int64 {
 	if x != nil {
 		return x.InUse
+	}
+	return 0
+}
+
+func (x *Usage) GetWithheld() int64 {
+	if x != nil {
+		return x.Withheld
 	}
 	return 0
 }
@@ -1270,7 +1290,12 @@ type State struct {
 	// How much longer the key is paused.
 	Pause int64 `protobuf:"zigzag64,10,opt,name=pause,proto3" json:"pause,omitempty"`
 	// How many of a concurrency limit's `level` permits are acquired.
-	InUse         int64 `protobuf:"zigzag64,11,opt,name=in_use,json=inUse,proto3" json:"in_use,omitempty"`
+	InUse int64 `protobuf:"zigzag64,11,opt,name=in_use,json=inUse,proto3" json:"in_use,omitempty"`
+	// So much of what is spent was not reported as used: a dead process held it.
+	Withheld int64 `protobuf:"zigzag64,13,opt,name=withheld,proto3" json:"withheld,omitempty"`
+	// If set, how long ago an operator refilled the key. What was spent before is
+	// not refunded.
+	SinceReset    int64 `protobuf:"zigzag64,14,opt,name=since_reset,json=sinceReset,proto3" json:"since_reset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1389,6 +1414,20 @@ func (x *State) GetInUse() int64 {
 	return 0
 }
 
+func (x *State) GetWithheld() int64 {
+	if x != nil {
+		return x.Withheld
+	}
+	return 0
+}
+
+func (x *State) GetSinceReset() int64 {
+	if x != nil {
+		return x.SinceReset
+	}
+	return 0
+}
+
 // Update is a server's message. It holds at most 2,048 answers, grants and
 // levels in all. Agents apply its fields in this order.
 type Update struct {
@@ -1399,6 +1438,8 @@ type Update struct {
 	Clock int64 `protobuf:"zigzag64,2,opt,name=clock,proto3" json:"clock,omitempty"`
 	// How often an agent with something to say should report.
 	Interval int64 `protobuf:"zigzag64,3,opt,name=interval,proto3" json:"interval,omitempty"`
+	// A daemon's round trip to its leader, which its processes' asks allow for.
+	RoundTrip int64 `protobuf:"zigzag64,13,opt,name=round_trip,json=roundTrip,proto3" json:"round_trip,omitempty"`
 	// Places the agent among its peers: in the roster, then, below a daemon, among
 	// that daemon's processes. It is empty until the agent is on the stored
 	// roster, and the agent sends no report before that. There are at most 16.
@@ -1467,6 +1508,13 @@ func (x *Update) GetClock() int64 {
 func (x *Update) GetInterval() int64 {
 	if x != nil {
 		return x.Interval
+	}
+	return 0
+}
+
+func (x *Update) GetRoundTrip() int64 {
+	if x != nil {
+		return x.RoundTrip
 	}
 	return 0
 }
@@ -1841,13 +1889,15 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12!\n" +
 	"\frules_digest\x18\x03 \x01(\x04R\vrulesDigest\x12\x16\n" +
-	"\x06failed\x18\x04 \x01(\fR\x06failed\"\xba\x03\n" +
+	"\x06failed\x18\x04 \x01(\fR\x06failed\"\xd9\x03\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x12R\x04term\x12\x12\n" +
 	"\x04sent\x18\x03 \x01(\x12R\x04sent\x12\x14\n" +
 	"\x05clock\x18\x04 \x01(\x12R\x05clock\x12\x12\n" +
-	"\x04wall\x18\x10 \x01(\x12R\x04wall\x12\x16\n" +
+	"\x04wall\x18\x10 \x01(\x12R\x04wall\x12\x1d\n" +
+	"\n" +
+	"round_trip\x18\x11 \x01(\x12R\troundTrip\x12\x16\n" +
 	"\x06grants\x18\x05 \x01(\x04R\x06grants\x12\x16\n" +
 	"\x06replay\x18\x06 \x01(\bR\x06replay\x12\x14\n" +
 	"\x05delay\x18\x0f \x01(\x12R\x05delay\x12\x16\n" +
@@ -1865,11 +1915,12 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"-\n" +
 	"\x05Share\x12\x12\n" +
 	"\x04rate\x18\x01 \x01(\x12R\x04rate\x12\x10\n" +
-	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\xd4\x02\n" +
+	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\xf0\x02\n" +
 	"\x05Usage\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12+\n" +
 	"\acharges\x18\x02 \x03(\v2\x11.ration.v1.ChargeR\acharges\x12\x15\n" +
-	"\x06in_use\x18\x03 \x01(\x12R\x05inUse\x12\x18\n" +
+	"\x06in_use\x18\x03 \x01(\x12R\x05inUse\x12\x1a\n" +
+	"\bwithheld\x18\x04 \x01(\x12R\bwithheld\x12\x18\n" +
 	"\arefused\x18\a \x01(\x12R\arefused\x12\x14\n" +
 	"\x05pause\x18\b \x01(\x12R\x05pause\x12\x14\n" +
 	"\x05holds\x18\t \x01(\x12R\x05holds\x12\x1b\n" +
@@ -1898,7 +1949,7 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12&\n" +
 	"\x05state\x18\x02 \x01(\v2\x10.ration.v1.StateR\x05state\x12\x10\n" +
 	"\x03age\x18\x03 \x01(\x12R\x03age\x12\x16\n" +
-	"\x06hashed\x18\x04 \x01(\bR\x06hashed\"\xb7\x02\n" +
+	"\x06hashed\x18\x04 \x01(\bR\x06hashed\"\xf4\x02\n" +
 	"\x05State\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x12R\x04term\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x14\n" +
@@ -1913,11 +1964,16 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\rformer_steady\x18\f \x01(\bR\fformerSteady\x12\x14\n" +
 	"\x05pause\x18\n" +
 	" \x01(\x12R\x05pause\x12\x15\n" +
-	"\x06in_use\x18\v \x01(\x12R\x05inUse\"\xe8\x02\n" +
+	"\x06in_use\x18\v \x01(\x12R\x05inUse\x12\x1a\n" +
+	"\bwithheld\x18\r \x01(\x12R\bwithheld\x12\x1f\n" +
+	"\vsince_reset\x18\x0e \x01(\x12R\n" +
+	"sinceReset\"\x87\x03\n" +
 	"\x06Update\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x12R\x04term\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x12R\x05clock\x12\x1a\n" +
-	"\binterval\x18\x03 \x01(\x12R\binterval\x12%\n" +
+	"\binterval\x18\x03 \x01(\x12R\binterval\x12\x1d\n" +
+	"\n" +
+	"round_trip\x18\r \x01(\x12R\troundTrip\x12%\n" +
 	"\x05seats\x18\x04 \x03(\v2\x0f.ration.v1.SeatR\x05seats\x12\x14\n" +
 	"\x05lease\x18\x05 \x01(\x12R\x05lease\x12\x12\n" +
 	"\x04echo\x18\x06 \x01(\x12R\x04echo\x12\x16\n" +

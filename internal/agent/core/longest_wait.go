@@ -1,0 +1,106 @@
+package core
+
+import (
+	"time"
+
+	"github.com/ration-limiter/ration/internal/protocol"
+)
+
+// A refused call is told how long to wait. A refusal that the agent only repeats may
+// name too short a wait for a larger cost, or for a call that has other keys too.
+// The agent then asks after all, unless the key is being flooded.
+
+// rechecksPerSecond is the most such asks for one key.
+const rechecksPerSecond = 16
+
+// perSecond counts something that may happen only so often.
+type perSecond struct{ second, count int32 }
+
+// take counts one more, and reports whether that is within most.
+func (p *perSecond) take(now time.Duration, most int32) bool {
+	if second := int32(now / time.Second); second != p.second {
+		*p = perSecond{second: second}
+	}
+	p.count = min(p.count, most) + 1
+	return p.count <= most
+}
+
+func (e *entry) mayRecheck(now time.Duration) bool {
+	return e.needParts().rechecks.take(now, rechecksPerSecond)
+}
+
+// repeatRefusal plans a call that the server's last refusal covers. It reports
+// false if the server should be asked for the wait.
+func (e *entry) repeatRefusal(now time.Duration, cost int64, refill time.Duration) (plan, bool) {
+	r := &e.needParts().refusal
+	wait := r.retryAt - now
+	switch {
+	case cost == r.cost:
+	case e.refillsSteadily():
+		wait = max(wait, e.view.Until(cost, e.limit().Rate))
+	case !e.lendsPermits() && e.mayRecheck(now):
+		return plan{}, false
+	}
+	return plan{source: nowhere, wait: min(wait, refill), stands: min(r.until-now, refill), outage: r.outage, repeated: true}, true
+}
+
+// knownWait returns how long a cost must wait, going by what the server has just
+// said. It reports false if only the server can tell.
+func (e *entry) knownWait(now time.Duration, cost int64) (time.Duration, bool) {
+	p := e.needParts()
+	recent := p.heard.ever() && now-p.heard.newestAt <= protocol.MaxBlock
+	switch {
+	case e.view.Level >= cost:
+		return 0, recent
+	case e.refillsSteadily():
+		return e.view.Until(cost, e.limit().Rate), recent
+	case cost >= p.refusal.cost && p.refusal.retryAt > now:
+		return p.refusal.retryAt - now, recent && cost == p.refusal.cost
+	}
+	return 0, false
+}
+
+// longestRefusal gathers the plans of a call's parts. The call cannot pass before
+// the longest wait is over.
+type longestRefusal struct {
+	// refused is a part that is refused, and about the one with the longest wait.
+	refused, about *part
+	plan           plan
+	// final is set if some refusal is the agent's own, which the server could not repeat.
+	final bool
+	// unsure is set if some part's wait is not known.
+	unsure bool
+}
+
+func (l *longestRefusal) add(p *part, planned plan) {
+	if planned.source != nowhere {
+		return
+	}
+	l.refused = p
+	l.final = l.final || !planned.repeated
+	l.consider(p, planned)
+}
+
+func (l *longestRefusal) consider(p *part, planned plan) {
+	if l.about == nil || planned.wait > l.plan.wait {
+		l.about, l.plan = p, planned
+	}
+}
+
+// addUnasked allows for the parts that would have had to ask.
+func (l *longestRefusal) addUnasked(now time.Duration, parts []part) {
+	for i := range parts {
+		p := &parts[i]
+		if p.source != fromServer {
+			continue
+		}
+		wait, known := p.entry.knownWait(now, max(p.Cost, 1))
+		l.unsure = l.unsure || !known
+		l.consider(p, refuseFor(wait))
+	}
+}
+
+// needsServer reports whether the whole call should be asked for after all.
+func (l *longestRefusal) needsServer(now time.Duration) bool {
+	return l.unsure && !l.final && l.refused.entry.mayRecheck(now)
+}
