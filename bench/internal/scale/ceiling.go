@@ -76,6 +76,7 @@ func (a *Asks) Run(ctx context.Context, s *Settings) error {
 type Overload struct {
 	Agents uint          `default:"200" help:"Synthetic agents."`
 	Length time.Duration `default:"15s" help:"How long each step is measured."`
+	Loads  []float64     `default:"0.5,0.8,1,2,5,10" help:"What is offered in each step, as multiples of the capacity."`
 }
 
 const overloadPeriod = 50 * time.Millisecond
@@ -94,20 +95,22 @@ func (o *Overload) Run(ctx context.Context, s *Settings) error {
 	}); err != nil {
 		return err
 	}
-	if 10*capacity > reports*protocol.MaxItems {
-		return errors.New("so few agents cannot offer ten times what this leader serves")
+	for _, multiple := range o.Loads {
+		if multiple*capacity > reports*protocol.MaxItems {
+			return fmt.Errorf("so few agents cannot offer %v times what this leader serves", multiple)
+		}
 	}
 	table := report.Table{
 		{"Offered", "Answered in time", "Of the peak", "Jain's index", "Shed by the leader", "Leader's CPU", "Agents' CPU", "Terms"},
 	}
-	multiples, rates := []float64{0.5, 0.8, 1, 2, 5, 10}, []float64{}
+	var rates []float64
 	var peak float64
 	if err := s.open(ctx, askRules, 1, func(at *site) error {
 		c, err := at.startCrowd(ctx, agents, "quiet", askKeys, overloadPeriod)
 		if err != nil {
 			return err
 		}
-		for _, multiple := range multiples {
+		for _, multiple := range o.Loads {
 			rig.Progress("overload: %v× %s", multiple, report.PerSecond(capacity))
 			batch := max(int(multiple*capacity/reports), 1)
 			spent, each, rate, err := at.ask(ctx, c, fmt.Sprint("overload-", multiple), batch, 3*askWarm, o.Length)
