@@ -206,6 +206,9 @@ type Update struct {
 	Interval time.Duration
 	// RoundTrip is a daemon's, to its leader.
 	RoundTrip time.Duration
+	// MaxAsks, if set, is the most asks without patience that the agent may have
+	// unanswered. It leaves further calls to their outage policies.
+	MaxAsks int
 	// Rules is set on a stream's first update and after each change.
 	Rules *rules.Set
 	// Seats places the agent among its peers: in the roster, then, below a

@@ -31,6 +31,7 @@ func (c *Core) Apply(now time.Duration, update *protocol.Update) error {
 		c.session.Replay()
 		c.host.agenda.onReport()
 	}
+	c.asker.maxAsks = update.MaxAsks
 	c.asker.applyAnswers(now, update.Answers)
 	for i := range update.Grants {
 		c.applyGrant(now, &update.Grants[i])

@@ -21,6 +21,9 @@ type asker struct {
 	// timed lists the asks that can time out, oldest first.
 	timed   []*Call
 	latency askLatency
+	// unanswered counts the asks in sent that have no patience. An overloaded
+	// server limits them to maxAsks.
+	unanswered, maxAsks int
 }
 
 // addAsks adds cancels to a report, and asks after the usage of their keys.
@@ -50,6 +53,9 @@ func (a *asker) addAsks(d *draft) {
 func (a *asker) addAsk(d *draft, call *Call, room []protocol.Part) []protocol.Part {
 	call.lock(d.Sent)
 	defer call.unlock()
+	if !call.forWaiters && a.maxAsks > 0 && a.unanswered >= a.maxAsks {
+		call.decideWithoutServer(d.Sent)
+	}
 	if call.finished {
 		return room
 	}
@@ -72,6 +78,7 @@ func (a *asker) addAsk(d *draft, call *Call, room []protocol.Part) []protocol.Pa
 		ask.Patience = max(call.deadline-d.Sent, time.Microsecond)
 	} else {
 		a.timed = append(a.timed, call)
+		a.unanswered++
 	}
 	a.sent[call.id] = call
 	d.Asks = append(d.Asks, ask)
@@ -100,6 +107,7 @@ func (a *asker) applyAnswers(now time.Duration, answers []protocol.Answer) {
 		}
 		if !call.forWaiters {
 			a.latency.observe(now - call.started)
+			a.unanswered--
 		}
 		call.applyAnswer(now, a.session, answer)
 	}
@@ -151,6 +159,6 @@ func (a *asker) fail(now time.Duration, chosen func(*Call) bool) {
 func (a *asker) sendAgain() {
 	calls := slices.SortedFunc(maps.Values(a.sent), func(x, y *Call) int { return cmp.Compare(x.id, y.id) })
 	clear(a.sent)
-	a.timed = nil
+	a.timed, a.unanswered = nil, 0
 	a.agenda.putAsksBack(calls)
 }

@@ -46,6 +46,37 @@ func TestAnAskIsNotDatedBackToTheLastVisit(t *testing.T) {
 	require.Equal(t, start, report.Clock-report.Lag)
 }
 
+func TestCallsBeyondTheServersMaxAsksGoToTheOutagePolicy(t *testing.T) {
+	now := start
+	c := opened(t, "10/s", &now)
+	outages := 0
+	call := func(keys ...string) []protocol.Ask {
+		for _, key := range keys {
+			_, call, err := c.Decide(now, &core.Request{Table: c.Table("api"), Key: key, Cost: 1})
+			require.NoError(t, err)
+			c.Start(now, call, func(_ time.Duration, _ *core.Call, decision ration.Decision, _ error) {
+				if decision.Outage {
+					outages++
+				}
+			})
+		}
+		report, _ := c.NextReport(now)
+		return report.Asks
+	}
+	require.NoError(t, c.Apply(now, &protocol.Update{Term: 1, MaxAsks: 2}))
+	asks := call("a", "b", "c")
+	require.Len(t, asks, 2)
+	require.Equal(t, 1, outages, "at once")
+
+	answers := []protocol.Answer{{ID: asks[0].ID, Verdict: protocol.Admitted}}
+	require.NoError(t, c.Apply(now, &protocol.Update{Term: 1, MaxAsks: 2, Answers: answers}))
+	require.Len(t, call("d", "e"), 1)
+
+	require.NoError(t, c.Apply(now, &protocol.Update{Term: 1}))
+	require.Len(t, call("f", "g", "h"), 3)
+	require.Equal(t, 2, outages)
+}
+
 func TestAStaleReadingOfTheClockDoesNotBackdateABatch(t *testing.T) {
 	now := start + 50*time.Millisecond
 	c := opened(t, "100000/s", &now)

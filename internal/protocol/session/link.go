@@ -151,6 +151,13 @@ func (l *Link) Shed(asks []protocol.Ask, block time.Duration) {
 	})
 }
 
+// SetMaxAsks sets Update.MaxAsks, from the next update on.
+func (l *Link) SetMaxAsks(most int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.next.MaxAsks = most
+}
+
 // Tell sends levels, and keeps the slice.
 func (l *Link) Tell(levels ...protocol.Level) {
 	l.post(func(next *protocol.Update) { next.Levels = extend(next.Levels, levels) })

@@ -34,6 +34,7 @@ func (e *encoder) update(field protowire.Number, update *protocol.Update) {
 	e.uint(11, update.Acked)
 	e.uint(12, update.Durable)
 	e.duration(13, update.RoundTrip)
+	e.int(14, int64(update.MaxAsks))
 	e.end(start)
 }
 
@@ -73,6 +74,8 @@ func (d *decoder) update(data []byte, update *protocol.Update) {
 			update.Durable = c.uint
 		case 13:
 			update.RoundTrip = c.duration()
+		case 14:
+			update.MaxAsks = int(c.int())
 		}
 	}
 }

@@ -1440,6 +1440,9 @@ type Update struct {
 	Interval int64 `protobuf:"zigzag64,3,opt,name=interval,proto3" json:"interval,omitempty"`
 	// A daemon's round trip to its leader, which its processes' asks allow for.
 	RoundTrip int64 `protobuf:"zigzag64,13,opt,name=round_trip,json=roundTrip,proto3" json:"round_trip,omitempty"`
+	// If set, the most asks without patience that the agent may have unanswered.
+	// It leaves further calls to their outage policies.
+	MaxAsks int64 `protobuf:"zigzag64,14,opt,name=max_asks,json=maxAsks,proto3" json:"max_asks,omitempty"`
 	// Places the agent among its peers: in the roster, then, below a daemon, among
 	// that daemon's processes. It is empty until the agent is on the stored
 	// roster, and the agent sends no report before that. There are at most 16.
@@ -1515,6 +1518,13 @@ func (x *Update) GetInterval() int64 {
 func (x *Update) GetRoundTrip() int64 {
 	if x != nil {
 		return x.RoundTrip
+	}
+	return 0
+}
+
+func (x *Update) GetMaxAsks() int64 {
+	if x != nil {
+		return x.MaxAsks
 	}
 	return 0
 }
@@ -1967,13 +1977,14 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x06in_use\x18\v \x01(\x12R\x05inUse\x12\x1a\n" +
 	"\bwithheld\x18\r \x01(\x12R\bwithheld\x12\x1f\n" +
 	"\vsince_reset\x18\x0e \x01(\x12R\n" +
-	"sinceReset\"\x87\x03\n" +
+	"sinceReset\"\xa2\x03\n" +
 	"\x06Update\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x12R\x04term\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x12R\x05clock\x12\x1a\n" +
 	"\binterval\x18\x03 \x01(\x12R\binterval\x12\x1d\n" +
 	"\n" +
-	"round_trip\x18\r \x01(\x12R\troundTrip\x12%\n" +
+	"round_trip\x18\r \x01(\x12R\troundTrip\x12\x19\n" +
+	"\bmax_asks\x18\x0e \x01(\x12R\amaxAsks\x12%\n" +
 	"\x05seats\x18\x04 \x03(\v2\x0f.ration.v1.SeatR\x05seats\x12\x14\n" +
 	"\x05lease\x18\x05 \x01(\x12R\x05lease\x12\x12\n" +
 	"\x04echo\x18\x06 \x01(\x12R\x04echo\x12\x16\n" +
