@@ -41,7 +41,7 @@ groups:
           summary: "The rules file of {{ $labels.instance }} is not in force."
 
       - alert: RationLeaderShedding
-        expr: rate(ration_leader_shed_asks_total[2m]) > 0
+        expr: rate(ration_leader_shed_asks_total[2m]) > 0 or ration_leader_max_asks > 0
         for: 5m
         labels: {severity: warning}
         annotations:

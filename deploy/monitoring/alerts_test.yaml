@@ -88,6 +88,18 @@ tests:
           - exp_labels: {severity: warning, job: leader, instance: a}
             exp_annotations: {summary: "The leader a is overloaded and sheds asks."}
 
+  - name: agents are held back, though nothing is shed
+    interval: 1m
+    input_series:
+      - {series: 'ration_leader_max_asks{job="leader", instance="a"}', values: 0 4096 0x8 120x10}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: RationLeaderShedding, exp_alerts: []}
+      - eval_time: 18m
+        alertname: RationLeaderShedding
+        exp_alerts:
+          - exp_labels: {severity: warning, job: leader, instance: a}
+            exp_annotations: {summary: "The leader a is overloaded and sheds asks."}
+
   - name: checkpoints stop
     interval: 1m
     input_series:

@@ -103,9 +103,9 @@ func (d *driver) keepTime(ctx context.Context) {
 	})
 }
 
-// govern fits the ledger's interval to the load.
+// govern fits the ledger's interval, and what agents may ask, to the load.
 func (d *driver) govern(ctx context.Context) {
-	for timer := time.NewTimer(0); ; timer.Reset(d.ledger.Interval()) {
+	for timer := time.NewTimer(0); ; timer.Reset(protocol.DefaultInterval) {
 		select {
 		case <-timer.C:
 			d.ledger.SetInterval(d.governor.measure(d.ledger.Agents()))

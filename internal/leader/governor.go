@@ -1,8 +1,10 @@
 package leader
 
 import (
+	"math"
 	"math/rand/v2"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,28 +18,31 @@ const (
 	// yieldEvery is how long reports run before they give way. A long job, such
 	// as a checkpoint or a scrape, keeps the core for 10 ms each time.
 	yieldEvery = 10 * time.Millisecond
+	// steadyAge is how long asks wait at an overloaded leader: long enough that
+	// the core is never idle, and so short that few are late after a pause.
+	steadyAge = 60 * time.Millisecond
 	// staleAsk is the age at which an ask's caller is about to give up.
 	staleAsk = 200 * time.Millisecond
 	// deadMargin after its timeout it surely has, though its clock be slow. Tokens
 	// admitted to it would be lost.
 	deadMargin = 40 * time.Millisecond
-	// minBlock is how long a hiccup makes an agent hold back its asks.
-	minBlock = 50 * time.Millisecond
-	// Once asks have gone stale, a report older than lateAsk loses one ask. That
-	// tells its agent to hold back while the rest can still be answered in time.
-	lateAsk = 20 * time.Millisecond
-	// steadyLag is the wait at which the length of that hold aims: the core is
-	// never idle, and few asks are late.
-	steadyLag = 50 * time.Millisecond
+	// noMaxAsks is where the limit on an agent's unanswered asks ends. It is about
+	// what one stream can hold.
+	noMaxAsks = 4 * protocol.MaxItems
+	// fastestGrowth is what that limit is multiplied by when asks do not wait.
+	fastestGrowth = 1.125
 	// intervalPerAgent keeps routine reports to 5,000 a second, a fifth of a core.
 	intervalPerAgent = 200 * time.Microsecond
 )
 
 // governor keeps an overloaded leader well-conditioned. As the wait for a core
 // grows, reports take turns, so that agents are served alike and their batches
-// grow; the interval lengthens; and asks too old to be of use are shed.
-// Shedding has a cost too, so a shed agent is told to hold back, for longer
-// while the overload lasts.
+// grow, and the interval lengthens.
+//
+// Reading an ask costs a good part of answering it, so the excess must not be
+// sent at all. Every agent gets the same limit on its unanswered asks, which
+// makes the queue just so long that they wait for steadyAge. Only what is too
+// old all the same, as when the load leaps, is shed.
 //
 // Waiting for a turn parks a goroutine. That keeps Go's run queue short, and so
 // the election's renewals on time, however many agents have something to say.
@@ -47,26 +52,28 @@ type governor struct {
 	// yieldAt is when, from epoch, a turn next gives way to other work.
 	epoch   time.Time
 	yieldAt atomic.Int64
-	// extraBlock is added to minBlock. wentStale is set if any ask did since the last measure.
-	extraBlock atomic.Int64
-	wentStale  atomic.Bool
 
-	// routine is set while few reports carry asks. Shedding those would free
+	// routine is set while few reports carry asks. Holding those back would free
 	// nothing, so they are answered while anybody may be waiting.
 	routine atomic.Bool
+	// maxAsks is each agent's limit, or 0 if there is none.
+	maxAsks atomic.Int64
 
 	reports, asks, shed atomic.Int64
-	// seenReports and seenAsks are the counts at the last measure.
-	seenReports, seenAsks atomic.Int64
+	// ages adds up how old the asks since the last measure were.
+	ages atomic.Int64
+
+	// measuring guards the rest: the counts at the last measure, and maxAsks unrounded.
+	measuring             sync.Mutex
+	seenReports, seenAsks int64
+	exactMaxAsks          float64
 }
 
 func newGovernor() *governor {
-	return &governor{epoch: time.Now(), turns: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	return &governor{epoch: time.Now(), turns: make(chan struct{}, runtime.GOMAXPROCS(0)), exactMaxAsks: noMaxAsks}
 }
 
 func (g *governor) busy() bool { return g.lag.Load() > int64(busyLag) }
-
-func (g *governor) block() time.Duration { return minBlock + time.Duration(g.extraBlock.Load()) }
 
 func (g *governor) takeTurn() {
 	g.turns <- struct{}{}
@@ -87,33 +94,53 @@ func (g *governor) measure(agents int) time.Duration {
 	g.endTurn()
 	lag := (3*time.Duration(g.lag.Load()) + time.Since(asked)) / 4
 	g.lag.Store(int64(lag))
-	reports, asks := g.reports.Load(), g.asks.Load()
-	g.routine.Store(2*(asks-g.seenAsks.Swap(asks)) < reports-g.seenReports.Swap(reports))
-	block := g.block()
-	switch {
-	case g.wentStale.Swap(false):
-		block += block / 2
-	case block > minBlock && lag > steadyLag && !g.routine.Load():
-		block += block / 16
-	default:
-		block -= block / 16
-	}
-	g.extraBlock.Store(int64(min(max(block, minBlock), protocol.MaxBlock) - minBlock))
+	g.fitMaxAsks()
 	return max(protocol.DefaultInterval, time.Duration(agents)*intervalPerAgent, 4*lag)
 }
 
-// admit counts a report and sheds its asks if they are stale. Usage is never shed.
+// fitMaxAsks moves the limit towards the one at which asks wait for steadyAge.
+func (g *governor) fitMaxAsks() {
+	g.measuring.Lock()
+	defer g.measuring.Unlock()
+	reports, asks := g.reports.Load()-g.seenReports, g.asks.Load()-g.seenAsks
+	g.seenReports += reports
+	g.seenAsks += asks
+	g.routine.Store(2*asks < reports)
+	ages := g.ages.Swap(0)
+
+	growth := fastestGrowth
+	if g.busy() && !g.routine.Load() && ages > 0 {
+		// Ages are in proportion to the limit, but follow it late, so it goes half of the way.
+		meanAge := float64(ages) / float64(max(asks, 1))
+		growth = min(math.Sqrt(float64(steadyAge)/meanAge), fastestGrowth)
+	}
+	g.exactMaxAsks = min(max(g.exactMaxAsks*growth, 1), noMaxAsks)
+	if g.exactMaxAsks == noMaxAsks {
+		g.maxAsks.Store(0)
+	} else {
+		g.maxAsks.Store(int64(g.exactMaxAsks))
+	}
+}
+
+// admit counts a report, tells its agent how much it may ask, and sheds its asks
+// if they are stale. Usage is never shed.
 func (g *governor) admit(link *session.Link, report *protocol.Report, now time.Duration, busy bool) {
+	age := link.Age(now, report)
+	boundedAge := min(age, protocol.MaxBlock)
 	g.reports.Add(1)
 	g.asks.Add(int64(len(report.Asks)))
-	block, age := g.block(), link.Age(now, report)
-	stale, late := age > staleAsk, age > lateAsk && block > minBlock
-	overloaded := busy && !g.routine.Load()
-	dead := age > protocol.AskTimeout(report.RoundTrip)+deadMargin
-	if !dead && (!overloaded || !stale && !late) {
-		return
+	g.ages.Add(int64(len(report.Asks)) * int64(boundedAge))
+	link.SetMaxAsks(int(g.maxAsks.Load()))
+	switch {
+	case busy && !g.routine.Load() && age > staleAsk:
+		g.shedAsks(link, report, boundedAge-rand.N(boundedAge/2)) // so that agents do not all return together
+	case age > protocol.AskTimeout(report.RoundTrip)+deadMargin:
+		g.shedAsks(link, report, 0)
 	}
-	// Those that are prepared to queue are still wanted.
+}
+
+// shedAsks keeps only the asks that are prepared to queue.
+func (g *governor) shedAsks(link *session.Link, report *protocol.Report, block time.Duration) {
 	asks, kept := report.Asks, 0
 	for i := range asks {
 		if asks[i].Patience > 0 {
@@ -121,18 +148,7 @@ func (g *governor) admit(link *session.Link, report *protocol.Report, now time.D
 			kept++
 		}
 	}
-	if !stale {
-		kept = max(kept, len(asks)-1)
-	}
 	report.Asks = asks[:kept]
-	shed := asks[kept:]
-	g.shed.Add(int64(len(shed)))
-	switch {
-	case len(shed) == 0:
-	case overloaded:
-		link.Shed(shed, block-rand.N(block/2)) // so that they do not all return together
-		g.wentStale.CompareAndSwap(false, stale)
-	default:
-		link.Shed(shed, 0)
-	}
+	g.shed.Add(int64(len(asks) - kept))
+	link.Shed(asks[kept:], block)
 }

@@ -16,9 +16,15 @@ import (
 // deadAsk is the age at which the caller of a near agent has surely given up.
 const deadAsk = protocol.MinAskTimeout + deadMargin
 
+func oneCoreGovernor() *governor {
+	g := newGovernor()
+	g.turns = make(chan struct{}, 1)
+	return g
+}
+
 func TestTheIntervalFollowsAgentsAndTheWaitForATurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := &governor{epoch: time.Now(), turns: make(chan struct{}, 1)}
+		g := oneCoreGovernor()
 		require.Equal(t, protocol.DefaultInterval, g.measure(500))
 		require.Equal(t, time.Second, g.measure(5000))
 		require.False(t, g.busy())
@@ -62,7 +68,7 @@ func TestOnlyABusyLeaderShedsAndOnlyStaleImpatientAsks(t *testing.T) {
 		if c.shed {
 			require.Equal(t, []protocol.Ask{{ID: 2, Patience: time.Hour}}, report.Asks)
 			require.Equal(t, []protocol.Answer{{ID: 1, Verdict: protocol.Undecided, Block: update.Answers[0].Block}}, update.Answers)
-			require.InDelta(t, minBlock*3/4, update.Answers[0].Block, float64(minBlock/4))
+			require.InDelta(t, c.age*3/4, update.Answers[0].Block, float64(c.age/4))
 		} else {
 			require.Len(t, report.Asks, 2)
 			require.Empty(t, update.Answers)
@@ -70,17 +76,30 @@ func TestOnlyABusyLeaderShedsAndOnlyStaleImpatientAsks(t *testing.T) {
 	}
 }
 
-func TestAgentsHoldBackLongerWhileSheddingLasts(t *testing.T) {
+// maxAsksAfter returns what agents are told after some measures, each of which
+// follows a report with asks of one age.
+func maxAsksAfter(t *testing.T, g *governor, measures int, age time.Duration) int {
+	t.Helper()
+	const now = time.Minute
+	link := openLink(t, 0)
+	for range measures {
+		g.admit(link, &protocol.Report{Clock: now - age, Asks: make([]protocol.Ask, 10)}, now, false)
+		g.fitMaxAsks()
+	}
+	g.admit(link, &protocol.Report{Clock: now}, now, false)
+	update, _ := link.Drain(now)
+	return update.MaxAsks
+}
+
+func TestAgentsMayAskLessWhileAsksWaitAtABusyLeader(t *testing.T) {
 	g := newGovernor()
-	for range 8 {
-		g.wentStale.Store(true)
-		g.measure(1)
-	}
-	require.Equal(t, protocol.MaxBlock, g.block())
-	for range 50 {
-		g.measure(1)
-	}
-	require.Equal(t, minBlock, g.block())
+	require.Zero(t, maxAsksAfter(t, g, 10, 4*steadyAge), "the delay is not the leader's")
+
+	g.lag.Store(int64(2 * busyLag))
+	require.Equal(t, noMaxAsks/8, maxAsksAfter(t, g, 3, 4*steadyAge))
+	require.Equal(t, noMaxAsks/8, maxAsksAfter(t, g, 10, steadyAge))
+	require.Equal(t, 1, maxAsksAfter(t, g, 50, time.Hour))
+	require.Zero(t, maxAsksAfter(t, g, 80, time.Millisecond))
 }
 
 func TestFewAsksAmongManyReportsAreNotShed(t *testing.T) {

@@ -72,6 +72,7 @@ func (m metrics) collectTerm(s samples, d *driver) {
 	s.gauge(describe("missing_agents", "Agents of the last term that a new leader still waits for."), float64(status.Missing))
 	s.gauge(describe("backlog", "Answers, grants and levels waiting to be sent."), float64(backlog))
 	s.gauge(describe("queue_delay_seconds", "How long a report waits for its turn."), time.Duration(d.governor.lag.Load()).Seconds())
+	s.gauge(describe("max_asks", "The most asks that an agent may have unanswered; 0 without overload."), float64(d.governor.maxAsks.Load()))
 	s.gauge(describe("interval_seconds", "How often agents report."), status.Interval.Seconds())
 	keyBytes, keyBudget := d.ledger.KeyMemory()
 	s.gauge(describe("key_memory_bytes", "Memory that keys take, over all rules."), float64(keyBytes))

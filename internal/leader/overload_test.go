@@ -19,42 +19,52 @@ const (
 	capacity            = float64(time.Second / (readCost + serveCost))
 )
 
-// overload runs the real governor on simulated time, with agents that keep
-// asking whether or not they are answered, unless told to hold back. It returns
-// the part of the capacity that was answered in time, and Jain's index of that.
+// overload runs the real governor on simulated time, with agents that send as
+// much of their load as they are allowed to. It returns the part of the capacity
+// that was answered in time, and Jain's index of that.
 func overload(t *testing.T, agents int, times float64) (useful, fairness float64) {
 	const warmUp, span, every = 5 * time.Second, 60 * time.Second, 50 * time.Millisecond
 	batch := int(times * capacity * every.Seconds() / float64(agents))
 	inTime := make([]float64, agents)
 	synctest.Test(t, func(t *testing.T) {
-		g, began := &governor{turns: make(chan struct{}, 1)}, time.Now()
+		g, began := oneCoreGovernor(), time.Now()
 		now := func() time.Duration { return time.Since(began) }
 		var running sync.WaitGroup
 		running.Go(func() {
 			for now() < warmUp+span {
-				time.Sleep(min(g.measure(agents), time.Second))
+				g.measure(agents)
+				time.Sleep(protocol.DefaultInterval)
 			}
 		})
 		for i := range agents {
 			link := openLink(t, 0)
-			sent := make(chan time.Duration, 100)
-			var heldUntil atomic.Int64
+			sent := make(chan protocol.Report, 100)
+			var heldUntil, maxAsks, unanswered atomic.Int64
 			running.Go(func() {
 				defer close(sent)
 				for time.Sleep(rand.N(every)); now() < warmUp+span; time.Sleep(every) {
-					if int64(now()) >= heldUntil.Load() {
-						sent <- now()
+					asks := int64(batch)
+					if most := maxAsks.Load(); most > 0 {
+						asks = min(asks, most-unanswered.Load())
+					}
+					if asks > 0 && int64(now()) >= heldUntil.Load() {
+						unanswered.Add(asks)
+						sent <- protocol.Report{Clock: now(), Asks: make([]protocol.Ask, asks)}
 					}
 				}
 			})
 			running.Go(func() {
-				for at := range sent {
-					report := protocol.Report{Clock: at, Asks: make([]protocol.Ask, batch)}
+				for report := range sent {
+					at, read := report.Clock, len(report.Asks)
 					g.takeTurn()
 					g.admit(link, &report, now(), g.busy())
-					time.Sleep(time.Duration(batch)*readCost + time.Duration(len(report.Asks))*serveCost)
+					time.Sleep(time.Duration(read)*readCost + time.Duration(len(report.Asks))*serveCost)
 					g.endTurn()
-					if update, _ := link.Drain(now()); len(update.Answers) > 0 {
+					link.Tell() // Every report is answered with an update.
+					update, _ := link.Drain(now())
+					maxAsks.Store(int64(update.MaxAsks))
+					unanswered.Add(-int64(read))
+					if len(update.Answers) > 0 {
 						heldUntil.Store(int64(now() + update.Answers[0].Block))
 					}
 					if at >= warmUp && now()-at < 250*time.Millisecond {
@@ -73,12 +83,10 @@ func overload(t *testing.T, agents int, times float64) (useful, fairness float64
 }
 
 func TestOverloadDoesNotCollapseUsefulWork(t *testing.T) {
-	// At ten times, holding back for the protocol's longest block is not enough,
-	// and the aim of 0.9 is missed. The floor there guards against a collapse.
-	for times, least := range map[float64]float64{2: 0.9, 10: 0.75} {
+	for _, times := range []float64{1, 2, 10} {
 		useful, fairness := overload(t, 25, times)
 		t.Logf("at %v times the capacity: %.2f useful, fairness %.2f", times, useful, fairness)
-		assert.Greater(t, useful, least)
+		assert.Greater(t, useful, 0.9)
 		assert.Greater(t, fairness, 0.95)
 	}
 }

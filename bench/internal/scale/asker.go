@@ -81,6 +81,8 @@ type asker struct {
 	// offset is what to add to this clock for the least that the leader's can read.
 	offset       atomic.Int64
 	blockedUntil atomic.Int64
+	// unanswered counts its asks, which an overloaded leader limits to maxAsks.
+	unanswered, maxAsks atomic.Int64
 }
 
 func (a *asker) session(ctx context.Context, stream uplink.Stream) (err error) {
@@ -91,6 +93,8 @@ func (a *asker) session(ctx context.Context, stream uplink.Stream) (err error) {
 		}
 	}
 	a.offset.Store(int64(first.Clock - a.now()))
+	a.unanswered.Store(0)
+	a.maxAsks.Store(int64(first.MaxAsks))
 	answered := wake.New()
 	group, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, stream.Close)()
@@ -109,11 +113,8 @@ func (a *asker) send(ctx context.Context, stream uplink.Stream, term int64, answ
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
 	for opening := true; ; opening = false {
-		now, batch := a.now(), int(a.batch.Load())
-		// Like a real agent, it does not ask while it has been told to hold back.
-		if now < time.Duration(a.blockedUntil.Load()) {
-			batch = 0
-		}
+		now := a.now()
+		batch := a.mayAsk(now, int(a.batch.Load()))
 		first := int(a.cursor.Add(int64(batch))) - batch
 		if end := int(a.end.Load()); end > 0 {
 			batch = max(min(batch, end-first), 0)
@@ -123,6 +124,7 @@ func (a *asker) send(ctx context.Context, stream uplink.Stream, term int64, answ
 			parts[i] = protocol.Part{Key: protocol.Key{Rule: a.rule, Name: a.names[at : at+width]}, Cost: 1}
 			asks[i] = protocol.Ask{ID: uint64(now), Parts: parts[i : i+1]} // The answer brings the time back.
 		}
+		a.unanswered.Add(int64(batch))
 		if a.seq++; batch > 0 || opening || a.period == 0 || a.seq%uint64(time.Second/every) == 0 {
 			if err := stream.Send(&protocol.Report{
 				Seq: a.seq, Term: term, Sent: now, Clock: now + time.Duration(a.offset.Load()), Opened: opening, Complete: true, Asks: asks[:batch],
@@ -145,6 +147,19 @@ func (a *asker) send(ctx context.Context, stream uplink.Stream, term int64, answ
 	}
 }
 
+// mayAsk returns how many of the wanted asks a real agent would send. It would
+// leave the other calls to their outage policies.
+func (a *asker) mayAsk(now time.Duration, wanted int) int {
+	most := a.maxAsks.Load()
+	switch {
+	case now < time.Duration(a.blockedUntil.Load()):
+		return 0
+	case most > 0:
+		return min(wanted, int(max(most-a.unanswered.Load(), 0)))
+	}
+	return wanted
+}
+
 func (a *asker) receive(stream uplink.Stream, answered wake.Signal) error {
 	for {
 		update, err := stream.Recv()
@@ -165,6 +180,8 @@ func (a *asker) receive(stream uplink.Stream, answered wake.Signal) error {
 			}
 		}
 		a.useful.Add(useful)
+		a.maxAsks.Store(int64(update.MaxAsks))
+		a.unanswered.Add(-int64(len(update.Answers)))
 		if len(update.Answers) > 0 {
 			answered.Send()
 		}
