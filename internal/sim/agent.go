@@ -82,7 +82,7 @@ func (a *agent) connect() {
 	s := newStream(a, target)
 	a.stream = s
 	s.toServer(upward{begins: true})
-	a.after(helloTimeout, func() {
+	a.after(helloTimeout+a.path.roundTrip, func() {
 		if a.stream == s && !s.heard {
 			a.disconnect()
 		}

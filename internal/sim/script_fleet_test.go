@@ -149,6 +149,13 @@ func (s *script) stepWall(w *words) error {
 	return nil
 }
 
+func (s *script) setRoundTrip(w *words) error {
+	return s.withAgent(w, func(a *agent) error {
+		a.path.roundTrip = w.duration()
+		return nil
+	})
+}
+
 // lanes reads "up" or "down". Neither means both.
 func lanes(w *words, a *agent) []*lane {
 	switch {

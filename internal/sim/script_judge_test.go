@@ -23,7 +23,30 @@ type callLog struct {
 }
 
 // tally sums the calls since the last count command.
-type tally struct{ admittedCost, refused, asked int64 }
+type tally struct {
+	// only, if set, lists the agents whose calls count.
+	only                         []*agent
+	admittedCost, refused, asked int64
+	// unflagged of the refusals claim to be the limit's own.
+	unflagged int64
+}
+
+func (t *tally) add(c *scriptedCall, r result) {
+	if t.only != nil && !slices.Contains(t.only, c.agent) {
+		return
+	}
+	if r.asked {
+		t.asked++
+	}
+	if r.Allowed {
+		t.admittedCost += c.parts[0].Cost
+		return
+	}
+	t.refused++
+	if r.err == nil && !r.Outage {
+		t.unflagged++
+	}
+}
 
 type admitted struct {
 	envelope.Admission
@@ -53,14 +76,10 @@ func (l *callLog) watchLease(a *agent) {
 
 func (l *callLog) note(c *scriptedCall, r result, set *rules.Set, began, now time.Duration) {
 	l.last = r
-	if r.asked {
-		l.tally.asked++
-	}
+	l.tally.add(c, r)
 	if !r.Allowed {
-		l.tally.refused++
 		return
 	}
-	l.tally.admittedCost += c.parts[0].Cost
 	for _, part := range c.parts {
 		rule := set.Get(part.Key.Rule)
 		if rule == nil || part.Cost == 0 {
@@ -101,9 +120,11 @@ func (l *callLog) dropPermits(a *agent) {
 	l.permits = slices.DeleteFunc(l.permits, func(p heldPermit) bool { return p.agent == a })
 }
 
-// forget lets a key start afresh.
+// forget lets a key start afresh. Its reservations can still be settled.
 func (l *callLog) forget(key protocol.Key) {
-	l.admitted = slices.DeleteFunc(l.admitted, func(a *admitted) bool { return a.key == key })
+	for _, a := range l.admitted {
+		a.excepted = a.excepted || a.key == key
+	}
 }
 
 // keepDates moves the calls so far back by a step of every wall clock.

@@ -108,7 +108,7 @@ func (s *script) commands() map[string]func(*words) error {
 		"elect": s.electLeader, "host": s.startHosts, "daemon": s.startDaemon, "process": s.startProcesses,
 		"run": s.runFor, "wall": s.setWall, "step-wall": s.stepWall,
 		"hold": s.hold, "deliver": s.deliver, "cut": s.cut, "kill": s.kill, "close": s.close,
-		"freeze": s.freeze, "etcd-down": s.etcdDown,
+		"freeze": s.freeze, "etcd-down": s.etcdDown, "round-trip": s.setRoundTrip,
 
 		"allow": s.blocking("allow"), "peek": s.blocking("peek"), "wait": s.blocking("wait"), "reserve": s.blocking("reserve"),
 		"acquire": s.blocking("acquire"), "try-acquire": s.blocking("try-acquire"), "go": s.background,
@@ -117,6 +117,7 @@ func (s *script) commands() map[string]func(*words) error {
 
 		"count": s.count, "want": s.wantCall, "want-admitted": s.wantAdmitted, "want-refused": s.wantRefused,
 		"want-asked": s.wantAsked, "want-key": s.wantKey, "want-share": s.wantShare, "want-leader": s.wantLeader,
+		"want-unflagged": s.wantUnflagged, "want-totals": s.wantTotals,
 	}
 }
 
@@ -137,11 +138,14 @@ func (s *script) command(line []string) error {
 	return err
 }
 
+// repeat reads "N COMMAND[; COMMAND]...".
 func (s *script) repeat(w *words) error {
-	times, line := w.number(), w.all()
+	times, lines := w.number(), strings.Join(w.all(), " ")
 	for range times {
-		if err := s.command(line); err != nil {
-			return err
+		for line := range strings.SplitSeq(lines, ";") {
+			if err := s.command(strings.Fields(line)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -59,9 +59,16 @@ func (w *words) allWithin(figures map[string]int64) bool {
 	return holds
 }
 
-func (s *script) count(*words) error {
+// count begins a tally of the named agents' calls, or of everybody's.
+func (s *script) count(w *words) (err error) {
 	s.calls.tally = tally{}
-	return nil
+	for w.more() && err == nil {
+		err = s.withAgent(w, func(a *agent) error {
+			s.calls.tally.only = append(s.calls.tally.only, a)
+			return nil
+		})
+	}
+	return err
 }
 
 func wantNumber(w *words, value int64) error {
@@ -73,6 +80,8 @@ func (s *script) wantAdmitted(w *words) error { return wantNumber(w, s.calls.tal
 func (s *script) wantRefused(w *words) error { return wantNumber(w, s.calls.tally.refused) }
 
 func (s *script) wantAsked(w *words) error { return wantNumber(w, s.calls.tally.asked) }
+
+func (s *script) wantUnflagged(w *words) error { return wantNumber(w, s.calls.tally.unflagged) }
 
 // wantCall judges the last call that returned.
 func (s *script) wantCall(w *words) error {
@@ -132,6 +141,22 @@ func (s *script) wantShare(w *words) error {
 		}
 	}
 	return expect(w.allWithin(figures), s.statusText(status))
+}
+
+// wantTotals judges the tokens that the leader has counted for a rule's metrics.
+func (s *script) wantTotals(w *words) error {
+	name := w.next()
+	l, err := s.liveLeader()
+	if err != nil {
+		return err
+	}
+	for _, rule := range l.ledger.Rules() {
+		if rule.Rule == name {
+			holds := w.allWithin(map[string]int64{"admitted": rule.Admitted, "refused": rule.Refused})
+			return expect(holds, fmt.Sprintf("admitted %d, refused %d", rule.Admitted, rule.Refused))
+		}
+	}
+	return fmt.Errorf("there is no rule %q", name)
 }
 
 func (s *script) wantLeader(w *words) error {
