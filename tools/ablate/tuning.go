@@ -3,16 +3,20 @@ package main
 import "github.com/ration-limiter/ration/internal/testkit/mutant"
 
 const (
-	targets  = "allocator/split.go"
-	moves    = "internal/share/split.go"
-	scarcity = "internal/share/scarcity.go"
-	lending  = "internal/share/lend.go"
-	permits  = "internal/share/permits.go"
-	refusal  = "internal/ledger/refusal.go"
-	review   = "internal/ledger/review.go"
-	latency  = "internal/ledger/latency.go"
-	meter    = "internal/agent/core/meter.go"
-	charges  = "internal/agent/core/charges.go"
+	targets   = "allocator/split.go"
+	moves     = "internal/share/split.go"
+	scarcity  = "internal/share/scarcity.go"
+	lending   = "internal/share/lend.go"
+	permits   = "internal/share/permits.go"
+	probation = "internal/share/probation.go"
+	count     = "internal/ledger/count.go"
+	refusal   = "internal/ledger/refusal.go"
+	review    = "internal/ledger/review.go"
+	latency   = "internal/ledger/latency.go"
+	meter     = "internal/agent/core/meter.go"
+	charges   = "internal/agent/core/charges.go"
+	waits     = "internal/agent/core/longest_wait.go"
+	fallback  = "internal/agent/core/fallback.go"
 )
 
 func without(name, file, from, to string) mutant.Change {
@@ -53,21 +57,37 @@ var tuning = []mutant.Change{
 	without("keeping small bursts whole", "internal/share/book.go", "const minBurst = 16", "const minBurst = 1"),
 	without("stock that doubles", lending, "2*h.lastStock, ", ""),
 	without("stock that fills the share", lending, ", h.granted.Cap-has)", ")"),
-	without("a bound on stock", lending, "min(wanted, mayLose,", "min(wanted, max(mayLose, wanted),"),
+	without("a bound on stock", lending, "min(wanted, b.mayLose(h)-has,", "min(wanted,"),
+	without("stock for a span of demand", lending, "stockSpan  = 400 * time.Millisecond", "stockSpan  = 0"),
+	without("stock for a few calls", lending, "stockCalls = 8", "stockCalls = 0"),
+	without("fewer calls of a small slow limit", lending, "slowDivisor = 1000", "slowDivisor = 1"),
 	without("no recall among those held back", lending, "asker != nil && asker.spendsAll", "asker != nil && false"),
 	without("spare permits", permits, "min(target/2,", "min(0,"),
 	without("spacing recalls of permits", permits, "b.recalledUntil = now + interval", ""),
+
+	without("probation", probation, "return h.member.JoinedAt() > b.probationFrom", "return false"),
+	without("what is spare for those on probation", probation, "case atRisk <= spare:", "case false:"),
+	without("no claim for a holder that is gone", probation, "case h.gone():", "case false:"),
+	without("no room where it is booked to one", moves, "m.room.Minus(gone)", "m.room.Minus(gone.AtMost(none))"),
+	without("the demand of those on probation", moves, "pressure.Demand + asking", "pressure.Demand + 0*asking"),
+	without("no stock on probation", lending, "b.onProbation(h) && h.granted.Rate == 0", "false"),
+	without("no idle permits on probation", permits, "target = 0 //", "//"),
+	without("probation after many losses", count, "lossyDivisor = 200", "lossyDivisor = 1"),
+	without("an end to that probation", probation, "lossyProbation = time.Minute", "lossyProbation = time.Hour"),
 
 	without("a split at the first refusal", refusal, "if first {", "if first && false {"),
 	without("asking again once a recall could pay", refusal, "min(wait, gained, l.Interval())", "min(wait, max(gained, wait), l.Interval())"),
 	without("taking turns", refusal, "case steady && wait < protocol.MaxBlock:", "case false:"),
 	without("free turns", refusal, "freeTurns = 3", "freeTurns = 0"),
 	without("two tries for a token", refusal, "triesPerToken = 2", "triesPerToken = 1"),
-	without("the demand of those who ask", review, "Demand: demand,", ""),
+	without("the demand of those who ask", review, "Demand: p.read(interval, short),", ""),
 	without("that demand at once in an overload", review, "if short {", "if false {"),
 	without("going half of the way to a latency", latency, "(limit + ideal) / 2", "ideal"),
 
 	without("following a change in demand at once", meter, "surprised := recent.surprises(m.past)", "surprised := false"),
 	without("three calls before a key is busy", meter, "all.calls < busyCalls ||", ""),
+	without("asking for the longest wait", waits, "rechecksPerSecond = 16", "rechecksPerSecond = 0"),
+	without("a bound on those asks", waits, "rechecksPerSecond = 16", "rechecksPerSecond = 1 << 20"),
+	without("a small part of an unseen quota", fallback, "unseenDivisor = 10", "unseenDivisor = 1"),
 	without("dating a share's charges", charges, "strictSlots, bucketSlots = 300, 30", "strictSlots, bucketSlots = 1, 1"),
 }
