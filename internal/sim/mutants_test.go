@@ -34,14 +34,31 @@ func TestTrialsCatchMutants(t *testing.T) {
 			From: "min(usage.InUse+usage.Level,", To: "min(usage.InUse+usage.Level, b.limit.Cap,",
 		},
 	} {
-		t.Run(bug.Name, func(t *testing.T) {
-			t.Parallel()
-			overlay, err := bug.Overlay("../..", t.TempDir())
-			require.NoError(t, err)
-			output, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "../../tools/sim", "soak", "--seeds", "2000").CombinedOutput()
-			require.Error(t, err, "%s", output)
-			require.Regexp(t, "over the limit|permits in use", string(output))
-			t.Logf("%s", output)
-		})
+		requireCaught(t, bug, "over the limit|permits in use")
 	}
+}
+
+func TestChurnTrialsCatchMutants(t *testing.T) {
+	requireCaught(t, mutant.Change{
+		Name: "no probation", File: "internal/share/probation.go",
+		From: "return h.member.JoinedAt() > b.probationFrom", To: "return false",
+	}, "of the healthy hosts' [0-9]+ calls were refused")
+	requireCaught(t, mutant.Change{
+		Name: "lost tokens count as used", File: "internal/ledger/report.go",
+		From: "a.withhold(at, before-a.pool.Level())", To: "_ = before",
+	}, "tokens are shown as used, but at most")
+}
+
+// requireCaught runs trials with a bug until one fails, which must be with the complaint.
+func requireCaught(t *testing.T, bug mutant.Change, complaint string) {
+	t.Helper()
+	t.Run(bug.Name, func(t *testing.T) {
+		t.Parallel()
+		overlay, err := bug.Overlay("../..", t.TempDir())
+		require.NoError(t, err)
+		output, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "../../tools/sim", "soak", "--seeds", "2000").CombinedOutput()
+		require.Error(t, err, "%s", output)
+		require.Regexp(t, complaint, string(output))
+		t.Logf("%s", output)
+	})
 }

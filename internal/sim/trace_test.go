@@ -28,7 +28,7 @@ func TestTraceTellsATrialsMessages(t *testing.T) {
 	w := newWorld(*traceSeed, nil)
 	told := tracer{newNarrator(w)}
 	w.observer = told
-	err := w.trial(&told.output)
+	err := trialOf(*traceSeed)(w, &told.output)
 	if *traceSeed != 0 {
 		t.Log(told.output.String())
 	}

@@ -79,7 +79,7 @@ type site struct {
 // envelope and the outage bounds throughout, then stops the faults and requires
 // full service again. It narrates the faults to log.
 func Trial(seed uint64, log io.Writer) error {
-	if err := newWorld(seed, nil).trial(log); err != nil {
+	if err := trialOf(seed)(newWorld(seed, nil), log); err != nil {
 		return fmt.Errorf("seed %d: %w", seed, err)
 	}
 	return nil
