@@ -41,7 +41,7 @@ type fleet struct {
 	ledger  *ledger.Ledger
 	stop    func()
 	term    int64
-	roster  []protocol.AgentID
+	roster  ledger.Roster
 	records []storedRecord
 }
 
@@ -112,10 +112,13 @@ func (f *fleet) edit(rulesYAML string) {
 func (f *fleet) elect() {
 	f.term++
 	store := wake.New()
-	ledger := ledger.New(f.now(), time.Now(), ledger.Config{Term: f.term, Rules: f.rules, Roster: f.roster, Shards: 2, OnStore: store.Send})
+	ledger := ledger.New(f.now(), time.Now(), ledger.Config{Term: f.term, Rules: f.rules, Roster: f.roster.Present, Shards: 2, OnStore: store.Send})
 	for _, stored := range f.records {
 		stored.Age = time.Since(stored.at)
 		ledger.Restore(f.now(), stored.Record)
+	}
+	for _, absent := range f.roster.Absent {
+		ledger.RestoreAbsent(f.now(), absent, 0)
 	}
 	life, kill := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -135,9 +138,9 @@ func (f *fleet) elect() {
 }
 
 func (f *fleet) store(ledger *ledger.Ledger) {
-	if roster, changed := ledger.Roster(); changed {
+	if roster, changed := ledger.Roster(f.now()); changed {
 		f.roster = roster
-		ledger.RosterStored(roster)
+		ledger.RosterStored(roster.Present)
 	}
 	if round := ledger.Checkpoint(f.now()); round != nil {
 		for _, record := range round.Next(f.now(), round.Left()) {

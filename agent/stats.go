@@ -40,7 +40,7 @@ func (a *Agent) Stats() Stats {
 	core := a.verbs.Core
 	stats := Stats{
 		Connected:  core.Connected(),
-		Outage:     core.Lost() && core.Rules() != nil,
+		Outage:     (core.Lost() || core.Unconfirmed()) && core.Rules() != nil,
 		NotReady:   a.verbs.NotReady(),
 		AskLatency: Latency(core.AskLatency()),
 	}

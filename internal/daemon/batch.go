@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -233,11 +234,16 @@ func (b *batchStream) call(ctx context.Context, call *daemonv1.Call) {
 	case *daemonv1.Call_Acquire:
 		b.decide(ctx, call.GetTag(), b.service.beginAcquire(ctx, verb.Acquire))
 	default:
-		b.addAnswer(b.service.answer(ctx, call))
+		id := cmp.Or(call.GetSettle().GetId(), call.GetRenew().GetId(), call.GetRelease().GetId())
+		if b.service.holds.knows(parseID(id)) {
+			b.addAnswer(b.service.answer(ctx, call))
+		} else {
+			b.later(func() { b.addAnswer(b.service.answer(ctx, call)) })
+		}
 	}
 }
 
-// answer serves the verbs that never ask the leader.
+// answer serves the verbs that give no decision. They ask the leader only about an id that is not this daemon's.
 func (s *service) answer(ctx context.Context, call *daemonv1.Call) (answer *daemonv1.Answer, err error) {
 	answer = &daemonv1.Answer{Tag: call.GetTag()}
 	switch verb := call.GetVerb().(type) {

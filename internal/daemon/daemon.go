@@ -66,9 +66,10 @@ type Config struct {
 func Serve(ctx context.Context, config Config) error {
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
+	host := verbs.Behind(config.Agent)
 	calls := &service{
-		agent: verbs.Behind(config.Agent), guard: config.Guard, stopping: serving,
-		holds:      newHolds(cmp.Or(config.MaxHolds, DefaultMaxHolds)),
+		agent: host, guard: config.Guard, stopping: serving,
+		holds:      newHolds(cmp.Or(config.MaxHolds, DefaultMaxHolds), host.Core.Tickets(), host.Now),
 		maxWaiters: int64(cmp.Or(config.MaxWaiters, DefaultMaxWaiters)),
 	}
 	rateLimits, checks := envoy.New(config.Agent, config.Envoy), health.NewServer()

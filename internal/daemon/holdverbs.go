@@ -6,8 +6,10 @@ import (
 
 	"github.com/ration-limiter/ration"
 	"github.com/ration-limiter/ration/internal/access"
+	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/agent/verbs"
 	"github.com/ration-limiter/ration/internal/daemon/daemonapi"
+	"github.com/ration-limiter/ration/internal/protocol"
 	daemonv1 "github.com/ration-limiter/ration/proto/ration/daemon/v1"
 )
 
@@ -23,7 +25,7 @@ func (s *service) Reserve(ctx context.Context, request *daemonv1.ReserveRequest)
 }
 
 func (s *service) beginReserve(ctx context.Context, request *daemonv1.ReserveRequest) begun {
-	limiter, held, err := s.prepareHold(ctx, request.GetRule(), request.GetTtlMs(), defaultReservationTTL)
+	limiter, held, err := s.prepareHold(ctx, request.GetRule(), request.GetKey(), request.GetTtlMs(), defaultReservationTTL)
 	if err != nil {
 		return begun{err: err}
 	}
@@ -33,6 +35,7 @@ func (s *service) beginReserve(ctx context.Context, request *daemonv1.ReserveReq
 	call.grant = func(_ context.Context, decision ration.Decision) (*daemonv1.Decision, error) {
 		held.reservation = &ration.Reservation{Decision: decision}
 		limiter.Reserved(check.Key, check.Cost, began, held.reservation)
+		verbs.DescribeReservation(held.reservation, &held.ticket)
 		return s.keep(held, decision), nil
 	}
 	return call
@@ -42,7 +45,7 @@ func (s *service) Acquire(ctx context.Context, request *daemonv1.AcquireRequest)
 	if request.GetTimeoutMs() == 0 {
 		return s.beginAcquire(ctx, request).finish(ctx)
 	}
-	limiter, held, err := s.prepareHold(ctx, request.GetRule(), request.GetTtlMs(), defaultPermitTTL)
+	limiter, held, err := s.prepareHold(ctx, request.GetRule(), request.GetKey(), request.GetTtlMs(), defaultPermitTTL)
 	if err != nil {
 		return nil, err
 	}
@@ -52,11 +55,14 @@ func (s *service) Acquire(ctx context.Context, request *daemonv1.AcquireRequest)
 	}
 	held.permit = &ration.Permit{}
 	decision, err := s.queue(ctx, timeout, func(queued context.Context) (ration.Decision, error) {
+		if err := s.agent.AwaitRules(queued); err == nil {
+			limiter.KeepPermits(request.GetKey(), held.ticket.TTL)
+		}
 		_, err := limiter.Acquire(queued, request.GetKey(), held.permit)
 		return held.permit.Decision, err
 	})
 	if err != nil || !decision.Allowed {
-		return decided(held.rule, decision, err)
+		return decided(held.rule(), decision, err)
 	}
 	return s.keepPermit(ctx, held)
 }
@@ -65,14 +71,15 @@ func (s *service) beginAcquire(ctx context.Context, request *daemonv1.AcquireReq
 	if request.GetTimeoutMs() != 0 {
 		return begun{err: invalid("a call in a batch cannot wait; use Acquire itself")}
 	}
-	limiter, held, err := s.prepareHold(ctx, request.GetRule(), request.GetTtlMs(), defaultPermitTTL)
+	limiter, held, err := s.prepareHold(ctx, request.GetRule(), request.GetKey(), request.GetTtlMs(), defaultPermitTTL)
 	if err == nil {
 		err = s.agent.AwaitRules(ctx)
 	}
 	if err != nil {
 		return begun{err: err}
 	}
-	call.rule = held.rule
+	call.rule = held.rule()
+	limiter.KeepPermits(request.GetKey(), held.ticket.TTL)
 	call.pending, call.err = limiter.BeginAcquire(request.GetKey(), &call.decision)
 	call.grant = func(ctx context.Context, decision ration.Decision) (*daemonv1.Decision, error) {
 		held.permit = &ration.Permit{Decision: decision}
@@ -82,7 +89,7 @@ func (s *service) beginAcquire(ctx context.Context, request *daemonv1.AcquireReq
 	return call
 }
 
-func (s *service) prepareHold(ctx context.Context, rule string, ttlMillis int64, defaultTTL time.Duration) (*verbs.Limiter, *hold, error) {
+func (s *service) prepareHold(ctx context.Context, rule, key string, ttlMillis int64, defaultTTL time.Duration) (*verbs.Limiter, *hold, error) {
 	limiter, err := s.limiter(ctx, rule)
 	if err != nil {
 		return nil, nil, err
@@ -91,7 +98,8 @@ func (s *service) prepareHold(ctx context.Context, rule string, ttlMillis int64,
 	if err != nil {
 		return nil, nil, err
 	}
-	return limiter, &hold{rule: rule, ttl: ttl}, daemonapi.WithStatus(s.holds.checkRoom(rule))
+	ticket := core.Ticket{Key: protocol.Key{Rule: rule, Name: key}, TTL: ttl}
+	return limiter, &hold{ticket: ticket}, daemonapi.WithStatus(s.holds.checkRoom(rule))
 }
 
 func (s *service) keepPermit(ctx context.Context, held *hold) (*daemonv1.Decision, error) {
@@ -100,13 +108,14 @@ func (s *service) keepPermit(ctx context.Context, held *hold) (*daemonv1.Decisio
 		held.permit.Release()
 		return nil, daemonapi.WithStatus(err)
 	}
+	verbs.DescribePermit(held.permit, &held.ticket)
 	return s.keep(held, held.permit.Decision), nil
 }
 
 // keep gives an admitted call the id of its hold.
 func (s *service) keep(held *hold, decision ration.Decision) *daemonv1.Decision {
 	answer := daemonapi.Decision(decision)
-	answer.TtlMs = held.ttl.Milliseconds()
+	answer.TtlMs = held.ticket.TTL.Milliseconds()
 	answer.Id = s.holds.add(held)
 	return answer
 }
@@ -115,7 +124,11 @@ func (s *service) Settle(ctx context.Context, request *daemonv1.SettleRequest) (
 	if request.GetId() == "" || request.Cost == nil {
 		return nil, invalid(`"id" and "cost" are required`)
 	}
-	return done(s.holds.settle(access.From(ctx), request.GetId(), request.GetCost()))
+	id := parseID(request.GetId())
+	if err := s.takeOver(ctx, id); err != nil {
+		return done(err)
+	}
+	return done(s.holds.settle(access.From(ctx), id, request.GetCost()))
 }
 
 func (s *service) Renew(ctx context.Context, request *daemonv1.RenewRequest) (*daemonv1.Done, error) {
@@ -126,12 +139,22 @@ func (s *service) Renew(ctx context.Context, request *daemonv1.RenewRequest) (*d
 	if err != nil {
 		return nil, err
 	}
-	return done(s.holds.renew(access.From(ctx), request.GetId(), ttl))
+	id := parseID(request.GetId())
+	if err := s.takeOver(ctx, id); err != nil {
+		return done(err)
+	}
+	ticket, err := s.holds.renew(access.From(ctx), id, ttl)
+	if ticket.Permit {
+		s.agent.Limiter(ticket.Key.Rule).KeepPermits(ticket.Key.Name, ticket.TTL)
+	}
+	return done(err)
 }
 
 func (s *service) Release(ctx context.Context, request *daemonv1.ReleaseRequest) (*daemonv1.Done, error) {
 	if request.GetId() == "" {
 		return nil, invalid(`"id" is required`)
 	}
-	return done(s.holds.release(access.From(ctx), request.GetId()))
+	id := parseID(request.GetId())
+	_ = s.takeOver(ctx, id) // Failing that, the permit has gone already or ends with its ttl.
+	return done(s.holds.release(access.From(ctx), id))
 }

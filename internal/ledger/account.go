@@ -51,6 +51,7 @@ type extra struct {
 	pausedUntil time.Duration
 	// keepUntil holds an account that would otherwise be the same as none.
 	keepUntil time.Duration
+	part      *partBucket
 }
 
 func (a *account) needExtra() *extra {

@@ -21,6 +21,7 @@ func (l *Ledger) answerAsks(at tokens.Moment, link *session.Link, asks []protoco
 			answered = l.askAll(at, &ask, &answer)
 		}
 		if answered {
+			l.flag(at.Now, link, &answer)
 			answers = append(answers, answer)
 		}
 	}
@@ -44,7 +45,7 @@ func (l *Ledger) askOne(at tokens.Moment, ask *heldAsk, answer *protocol.Answer)
 	switch {
 	case part.Cost == 0:
 		l.look(at, s, a, answer)
-	case a.plain() && a.pool.Level() >= part.Cost:
+	case a.plain() && a.pool.Level() >= part.Cost && l.doubt(at, a, ask.link, part.Cost) == affordable:
 		l.admit(at, s, a, part.Cost, answer)
 	case a.enqueue(at, ask):
 		l.serve(at, s, a)
@@ -86,6 +87,9 @@ const (
 
 // weigh finds out whether an account can pay, recalling tokens if that helps.
 func (l *Ledger) weigh(at tokens.Moment, a *account, ask *heldAsk, cost int64) prospect {
+	if objection := l.doubt(at, a, ask.link, cost); objection != affordable {
+		return objection
+	}
 	switch {
 	case a.evidence.collecting():
 		return l.guess(at, a, cost)
@@ -138,6 +142,7 @@ func (l *Ledger) admit(at tokens.Moment, s *shard, a *account, cost int64, answe
 			a.needBook(at.Now)
 		}
 		a.spend(at, cost)
+		a.spendPart(l.confirmation.part.Load(), cost)
 		a.noteChange(at.Now)
 		a.tally(at.Now, cost, 0)
 	}
@@ -146,9 +151,9 @@ func (l *Ledger) admit(at tokens.Moment, s *shard, a *account, cost int64, answe
 }
 
 // followAdmission lets the book lend more to an agent whose ask it has paid for.
-func (a *account) followAdmission(at tokens.Moment, link *session.Link, cost int64) {
+func (l *Ledger) followAdmission(at tokens.Moment, a *account, link *session.Link, cost int64) {
 	if a.shared != nil && cost > 0 && !a.evidence.collecting() {
-		a.shared.book.Admitted(at.Now, link, cost, a.hasQueue())
+		a.shared.book.Admitted(at.Now, link, cost, a.hasQueue() || l.confirmation.part.Load() != nil)
 	}
 }
 

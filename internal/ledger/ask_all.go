@@ -52,7 +52,7 @@ func (l *Ledger) askAll(at tokens.Moment, ask *heldAsk, answer *protocol.Answer)
 			answer.States = append(answer.States, protocol.State{Snapshot: tokens.Snapshot{Level: rules.MaxTokens}})
 		case prospect == affordable:
 			l.admit(at, &l.shards[a.shard], a, ask.Parts[i].Cost, answer)
-			a.followAdmission(at, ask.link, ask.Parts[i].Cost)
+			l.followAdmission(at, a, ask.link, ask.Parts[i].Cost)
 		default:
 			l.addState(at, &l.shards[a.shard], a, answer)
 		}

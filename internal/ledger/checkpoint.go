@@ -59,9 +59,7 @@ func (l *Ledger) resavePacked(at tokens.Moment, s *shard, f *shelf) {
 		switch {
 		case label.listed:
 		case protocol.Slow(f.limits.get(label.limit)):
-			label.listed = true
-			relabel(f.packed.Find(name), label)
-			f.list(name, label.idleTime()-at.Now)
+			f.listPacked(at.Now, name, label)
 		default:
 			l.change(at, s, f, name, func(a *account) { a.noteChange(at.Now) })
 		}

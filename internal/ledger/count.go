@@ -40,8 +40,10 @@ type shared struct {
 	book share.Book
 	// outdated is set while shares may be left from an earlier limit or term.
 	outdated bool
-	pressure pressure
-	latency  latencyControl
+	// changedAt is when the key was last used.
+	changedAt time.Duration
+	pressure  pressure
+	latency   latencyControl
 }
 
 func (c *count) limit() *rules.Limit { return c.pool.Limit() }
@@ -144,11 +146,17 @@ func (c *count) settle(at tokens.Moment, charge protocol.Charge, when time.Durat
 	}
 }
 
-// withhold marks some of what has just been charged as a dead process's, and not as used.
-func (c *count) withhold(at tokens.Moment, amount int64) {
-	c.pool.Withhold(at, amount)
-	if amount > 0 && c.evidence.collecting() {
-		c.evidence.openNews(at, c.limit()).pool.Withhold(at, amount)
+// withhold marks some of what has been charged since the pool was at a level as a dead
+// process's, and not as used. Wasted refill may have paid for part of it.
+func (c *count) withhold(at tokens.Moment, amount, levelBefore int64) {
+	switch {
+	case amount == 0:
+	case c.evidence.collecting():
+		news := c.evidence.openNews(at, c.limit())
+		news.withheld = tokens.Sum(news.withheld, amount)
+		c.evidence.derive(at, &c.pool)
+	default:
+		c.pool.Withhold(at, min(amount, levelBefore-c.pool.Level()))
 	}
 }
 

@@ -11,9 +11,9 @@
 // Its driver must:
 //
 //   - read now from one monotonic clock;
-//   - call Join, Report, Tick and Link.Drain only while the term is confirmed,
-//     reading now before it checks;
-//   - pass every checkpointed Record to Restore before any of those;
+//   - pass every checkpointed Record to Restore, and then each absent agent to
+//     RestoreAbsent, before anything else;
+//   - call Confirm before it serves, and whenever the term has been renewed;
 //   - carry each stream as session.Server says;
 //   - call Tick at the time that Due gives;
 //   - when Config.OnStore fires, and about once a second, store the Roster if

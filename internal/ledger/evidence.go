@@ -30,8 +30,8 @@ type evidence struct {
 type news struct {
 	// pool began full, and is charged with all of it.
 	pool tokens.Pool
-	// owed is the part that no share paid for.
-	owed int64
+	// owed is the part that no share paid for, and withheld the part that nobody used for sure.
+	owed, withheld int64
 	// Refunds wait for the end, when it is known what there is to refund.
 	refunded   int64
 	refundedAt time.Duration
@@ -116,6 +116,9 @@ func (e *evidence) derive(at tokens.Moment, pool *tokens.Pool) {
 	if e.snapshot != (tokens.Snapshot{}) {
 		past := e.past(at.Now)
 		pool.Inherit(at, &past)
+	}
+	if e.news != nil {
+		pool.Withhold(at, e.news.withheld)
 	}
 }
 

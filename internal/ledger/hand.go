@@ -107,11 +107,18 @@ func (s *shard) touch(at tokens.Moment, a *account) {
 		s.idle.Add(at.Now, a.untilLook(at), a)
 	}
 	a.setPrice(a.wholeBytes())
-	if a.shared != nil && !a.onChanged {
+	if a.shared != nil {
+		a.shared.changedAt = at.Now
+		s.listChanged(a)
+	}
+	s.listUnsaved(a)
+}
+
+func (s *shard) listChanged(a *account) {
+	if !a.onChanged {
 		a.onChanged = true
 		s.changed = append(s.changed, a)
 	}
-	s.listUnsaved(a)
 }
 
 // pack reports whether it could pack an account, and if so releases it.

@@ -44,20 +44,24 @@ type Ledger struct {
 	inProcess bool
 	onStore   func()
 
-	rulebook  atomic.Pointer[rulebook]
-	shards    []shard
-	memory    memory
-	crowded   atomic.Bool
-	unmatched unmatched
-	withheld  withheld
-	members   session.Members
+	rulebook     atomic.Pointer[rulebook]
+	shards       []shard
+	memory       memory
+	crowded      atomic.Bool
+	unmatched    unmatched
+	withheld     withheld
+	tickets      tickets
+	members      session.Members
+	confirmation confirmation
 
 	due        *schedule.Due
 	interval   atomic.Int64
 	intervalAt atomic.Int64 // when the next interval's work may begin
 	// sweepsRestUntil spreads the dropping of very many keys over intervals.
 	sweepsRestUntil atomic.Int64
-	wall            wallClock
+	// absenceRestsUntil does the same for the search of fast keys.
+	absenceRestsUntil atomic.Int64
+	wall              wallClock
 
 	mu       sync.Mutex // orders joins, rule changes and roster changes
 	recovery recovery
@@ -72,7 +76,9 @@ func New(now time.Duration, wall time.Time, config Config) *Ledger {
 	}
 	l.shards = newShards(cmp.Or(config.Shards, defaultShards), !config.InProcess)
 	l.memory.divide(cmp.Or(config.KeyBytes, budget.Leader.Default()))
-	l.unmatched.memory, l.withheld.memory = l.memory.allot(2), l.memory.allot(8)
+	l.unmatched.memory, l.tickets.memory, l.withheld.memory = l.memory.allot(2), l.memory.allot(4), l.memory.allot(8)
+	l.members.OnEnd = l.rouse
+	l.Confirm(tokens.Forever)
 	l.rulebook.Store(new(rulebook).revise(config.Rules, len(l.shards), &l.memory))
 	l.SetInterval(protocol.DefaultInterval)
 	l.wall.offset.Store(int64(offsetOf(now, wall)))
@@ -97,6 +103,7 @@ func (l *Ledger) Join(now time.Duration, hello protocol.Hello, notify func()) (*
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	first := protocol.Update{Term: l.term, Interval: l.Interval(), Rules: l.rulebook.Load().set}
+	first.Unconfirmed = now >= l.confirmedUntil()
 	link, err := l.members.Join(now, hello, first, notify)
 	switch {
 	case err != nil:
@@ -105,6 +112,9 @@ func (l *Ledger) Join(now time.Duration, hello protocol.Hello, notify func()) (*
 		link.SetSeats([]protocol.Seat{{Count: 1}})
 	case !l.roster.join(link):
 		l.onStore()
+	}
+	if first.Unconfirmed {
+		l.roster.seatUnlisted(now, l.members.All())
 	}
 	l.advanceRecovery(l.moment(now)) // With an empty roster there is nobody to wait for.
 	l.rouse()
@@ -138,6 +148,7 @@ func (l *Ledger) Tick(now time.Duration, wall time.Time) {
 	l.due.Clear()
 	l.wall.follow(now, wall, l.members.All())
 	at := l.moment(now)
+	l.followConfirmation(now)
 	l.checkRecovery(at)
 	l.ringAlarms(at)
 	if int64(now) < l.intervalAt.Load() {
@@ -154,8 +165,7 @@ func (l *Ledger) Tick(now time.Duration, wall time.Time) {
 func (l *Ledger) endInterval(at tokens.Moment) time.Duration {
 	next := tokens.Forever
 	if !l.inProcess {
-		l.expire(at.Now)
-		next = l.members.NextExpiry()
+		next = l.lookAtAgents(at.Now)
 	}
 	for i := range l.shards {
 		s := &l.shards[i]
@@ -165,12 +175,28 @@ func (l *Ledger) endInterval(at tokens.Moment) time.Duration {
 	return next
 }
 
+// lookAtAgents deals with those that have gone, and returns when it may have more to do.
+func (l *Ledger) lookAtAgents(now time.Duration) time.Duration {
+	if l.mayExpire(now) {
+		l.expire(now)
+	}
+	if int64(now) >= l.absenceRestsUntil.Load() {
+		l.NoteAbsent(now)
+	}
+	lapsed, next := l.tickets.takeLapsed(now)
+	l.endTickets(now, lapsed)
+	return min(next, l.members.NextExpiry())
+}
+
 // letGo has a closing agent's usage stored, and the agent taken off the roster.
 func (l *Ledger) letGo(now time.Duration, m *session.Member) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if m.Holdings() == 0 {
-		l.roster.leave(m.ID(), now)
+		l.roster.forget(m, now)
+	}
+	if l.roster.seated(m.ID()) {
+		l.roster.closed[m.ID()] = true
 	}
 	l.onStore()
 }
@@ -180,8 +206,9 @@ func (l *Ledger) expire(now time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	gone := l.members.Expire(now, handler{l})
-	for _, id := range gone {
-		l.roster.leave(id, now)
+	for _, m := range gone {
+		l.roster.forget(m, now)
+		l.tickets.endIssuer(now, m)
 	}
 	if len(gone) > 0 {
 		l.withheld.forgetOld(now)

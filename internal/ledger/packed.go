@@ -1,10 +1,12 @@
 package ledger
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/base/packing"
 	"github.com/ration-limiter/ration/internal/base/schedule"
+	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -76,7 +78,8 @@ func (e *evidence) holdsRefunds() bool { return e != nil && e.news != nil && e.n
 // account must be added here, or keep it from being packable.
 func (a *account) pack(p *packing.Packer, limit *rules.Limit) {
 	hasEvidence, hasExtra := a.evidence != nil, a.extra != nil
-	p.Flags(&hasEvidence, &hasExtra)
+	hasPart := hasExtra && a.extra.part != nil
+	p.Flags(&hasEvidence, &hasExtra, &hasPart)
 	if !a.restored {
 		a.pool.Pack(p, limit)
 	}
@@ -88,6 +91,9 @@ func (a *account) pack(p *packing.Packer, limit *rules.Limit) {
 		packing.Int(p, &extra.pausedUntil)
 		packing.Int(p, &extra.keepUntil)
 		packing.Int(p, &extra.turns.next)
+	}
+	if hasPart {
+		packing.Need(&a.extra.part).pack(p)
 	}
 }
 
@@ -107,6 +113,7 @@ func (e *evidence) pack(p *packing.Packer, limit *rules.Limit) {
 		n := packing.Need(&e.news)
 		n.pool.Pack(p, limit)
 		packing.Int(p, &n.owed)
+		packing.Int(p, &n.withheld)
 		packing.Int(p, &n.refundedAt)
 		packing.Int(p, &n.pausedUntil)
 	}
@@ -150,6 +157,10 @@ type listedLimit struct {
 }
 
 func (l *limitList) get(place int) *rules.Limit { return l.entries[place].limit }
+
+func (l *limitList) hasFast() bool {
+	return slices.ContainsFunc(l.entries, func(e listedLimit) bool { return e.users > 0 && !protocol.Slow(e.limit) })
+}
 
 // add returns the place of a limit, which has one user more.
 func (l *limitList) add(limit *rules.Limit) int {

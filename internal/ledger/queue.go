@@ -116,9 +116,10 @@ func (l *Ledger) answerQueued(at tokens.Moment, s *shard, a *account, ask *heldA
 		l.refuse(at, a, ask.cost(), &answer)
 		l.addState(at, s, a, &answer)
 	}
+	l.flag(at.Now, ask.link, &answer)
 	ask.link.Answer(answer)
 	if prospect == affordable {
-		a.followAdmission(at, ask.link, ask.cost())
+		l.followAdmission(at, a, ask.link, ask.cost())
 	}
 }
 
@@ -129,8 +130,8 @@ func (l *Ledger) untilServed(at tokens.Moment, a *account, first *heldAsk, why p
 		return l.recovery.holdUntil - at.Now
 	case why == coming && first.Patience == 0:
 		return first.until - at.Now
-	case a.paused(at.Now) > 0:
-		return a.paused(at.Now)
+	case a.barred(at.Now) > 0:
+		return a.barred(at.Now)
 	case a.shared == nil || a.shared.book.Lent() == allocator.Share{} && !a.lendsPermits():
 		return a.pool.Until(at, first.cost())
 	}
@@ -182,6 +183,7 @@ func (l *Ledger) ringAlarms(at tokens.Moment) {
 		for _, ask := range l.ring(at, &l.shards[i]) {
 			answer := protocol.Answer{ID: ask.ID}
 			if !ask.link.Ended() && l.askAll(at, ask, &answer) {
+				l.flag(at.Now, ask.link, &answer)
 				ask.link.Answer(answer)
 			}
 		}

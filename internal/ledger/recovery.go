@@ -126,7 +126,7 @@ func (l *Ledger) endRecovery(at tokens.Moment) {
 	for _, id := range slices.Sorted(maps.Keys(r.missing)) {
 		if !l.members.Has(id) {
 			// A next leader must assume the same of them, while that still matters.
-			l.roster.leave(id, at.Now+protocol.Lease)
+			l.roster.leave(id, at.Now+protocol.Lease, nil)
 		}
 	}
 	r.phase.Store(int32(next))

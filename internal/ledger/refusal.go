@@ -46,7 +46,7 @@ func (l *Ledger) refusesForOthers(at tokens.Moment, a *account, cost int64) bool
 
 // untilPayable returns the least time in which the pool can pay a cost.
 func (a *account) untilPayable(at tokens.Moment, cost int64) time.Duration {
-	return max(a.pool.Until(at, cost), a.paused(at.Now))
+	return max(a.pool.Until(at, cost), a.barred(at.Now))
 }
 
 // wait estimates when an account could pay cost, after its queue.

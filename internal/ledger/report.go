@@ -14,8 +14,9 @@ import (
 // handler is the ledger as a session.Handler: what each part of a report does to a key.
 type handler struct{ *Ledger }
 
-func (l handler) Receipt(now time.Duration) session.Receipt {
+func (l handler) Receipt(now time.Duration, from *session.Member) session.Receipt {
 	receipt := session.Receipt{Interval: l.Interval(), Lease: protocol.Lease, Provisional: l.Recovering(), Durable: l.inProcess}
+	receipt.Unconfirmed = !l.vouches(now, from)
 	if receipt.Provisional && now < l.recovery.renewFrom {
 		receipt.Lease = 0
 	}
@@ -67,14 +68,17 @@ func (l handler) Forget(now time.Duration, link *session.Link, key protocol.Key,
 		if a.shared == nil {
 			return
 		}
-		before := a.pool.Level()
+		if permits, ok := a.shared.book.(*share.Permits); ok && why != session.Reopened {
+			l.tickets.keepPermits(now, link, key, permits, why)
+		}
 		a.shared.book.Forget(now, link, why, func(amount int64, when time.Duration) {
+			before := a.pool.Level()
 			a.settle(at, protocol.Charge{Tokens: amount, Source: protocol.FromShare}, when)
+			a.withhold(at, amount, before)
 			if protocol.Slow(a.limit()) {
 				l.withheld.add(link.Member().ID(), key, amount, when)
 			}
 		})
-		a.withhold(at, before-a.pool.Level())
 		// An expired agent may have been the only one to remember the key.
 		a.unsaved = a.unsaved || why == session.Expired
 		l.react(at, s, a)
@@ -82,11 +86,11 @@ func (l handler) Forget(now time.Duration, link *session.Link, key protocol.Key,
 }
 
 func (l *Ledger) noteUsage(at tokens.Moment, s *shard, a *account, r *session.Report, usage *protocol.Usage) {
-	l.withheld.confirm(r, usage)
+	l.withheld.confirm(r, usage, l.term)
 	noted := l.noteHolder(at, a, r, usage)
 	before := a.pool.Level()
 	l.settleCharges(at, a, r, usage, noted.Paid)
-	a.withhold(at, min(usage.Withheld, before-a.pool.Level()))
+	a.withhold(at, usage.Withheld, before)
 	l.settleRefunds(at, a, r, usage)
 	if usage.Pause > 0 {
 		l.pause(at, s, a, usage.Pause)
@@ -129,24 +133,32 @@ func (l *Ledger) noteHolder(at tokens.Moment, a *account, r *session.Report, usa
 func (l *Ledger) settleCharges(at tokens.Moment, a *account, r *session.Report, usage *protocol.Usage, paid int64) {
 	for _, charge := range usage.Charges {
 		switch {
-		case charge.Tokens <= 0:
+		case charge.Tokens <= 0 || charge.Source == protocol.Guessed && r.Term == l.term:
 			continue
 		case charge.Source == protocol.FromShare && a.evidence.collecting():
-		case charge.Source == protocol.FromShare && r.Term == l.term:
-			// Any more was withheld when the agent's lease ended.
-			a.resolve(max(charge.Tokens-paid, 0))
-			charge.Tokens = min(charge.Tokens, paid)
-			paid -= charge.Tokens
-		case charge.Source == protocol.FromShare && !protocol.Slow(a.limit()):
-			continue // The agent missed the recovery, and allowForMissing has counted this.
 		case charge.Source == protocol.FromShare:
-			charge.Source = protocol.Overdraft
+			unbooked := max(charge.Tokens-paid, 0)
+			charge.Tokens -= unbooked
+			paid -= charge.Tokens
+			l.settleUnbooked(at, a, r, unbooked, r.When(charge))
 		case charge.Source == protocol.Overdraft:
 			charge.Tokens = a.repayable(charge.Tokens)
 			// Other agents may yet report the same stretch, which the same refill must not pay for.
 			a.keepUntil(at.Now + min(charge.Age, protocol.Lease))
 		}
 		a.settle(at, charge, r.When(charge))
+	}
+}
+
+// settleUnbooked takes tokens that were spent from a share which the book does not have.
+func (l *Ledger) settleUnbooked(at tokens.Moment, a *account, r *session.Report, amount int64, when time.Duration) {
+	switch {
+	case amount == 0:
+	case r.Term == l.term:
+		a.resolve(amount) // They were withheld when the agent's lease ended.
+	case protocol.Slow(a.limit()):
+		a.settle(at, protocol.Charge{Tokens: amount, Source: protocol.Overdraft}, when)
+	default: // The agent missed the recovery, and allowForMissing has counted them.
 	}
 }
 

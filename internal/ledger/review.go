@@ -90,6 +90,7 @@ func (l *Ledger) split(at tokens.Moment, a *account) {
 	}
 	a.shared.book.Split(at.Now, share.Pressure{
 		Interval: interval, Demand: p.read(interval, short), Queued: a.firstQueuedCost(), Short: short, Lossy: a.lossy(),
+		Frozen: l.confirmation.part.Load() != nil,
 	})
 }
 
@@ -114,8 +115,12 @@ func (l *Ledger) review(at tokens.Moment, s *shard, a *account) {
 	l.serve(at, s, a)
 	l.split(at, a)
 	book := a.shared.book
-	book.Tell(at.Now, at.Now-l.Interval(), func() protocol.State { return l.state(at, s, a) })
-	if book.HolderCount() == 0 {
+	since := min(at.Now-l.Interval(), a.shared.changedAt)
+	if told := book.Tell(at.Now, since, func() protocol.State { return l.state(at, s, a) }); told < a.shared.changedAt {
+		s.listChanged(a) // A holder was told too lately to be told again, and has missed a change.
+		l.rouse()
+	}
+	if book.HolderCount() == 0 && book.Pinned() == 0 {
 		a.shared = nil
 	}
 }

@@ -104,6 +104,13 @@ func (f *shelf) list(name string, lasts time.Duration) {
 	f.lasts = max(f.lasts, lasts)
 }
 
+// listPacked is list for an account that is not open.
+func (f *shelf) listPacked(now time.Duration, name string, label label) {
+	label.listed = true
+	relabel(f.packed.Find(name), label)
+	f.list(name, label.idleTime()-now)
+}
+
 // file keeps an account whole. Its packed form stays, outdated, since a checkpoint may look for it.
 func (f *shelf) file(a *account) {
 	a.SetName(a.Name())

@@ -60,11 +60,14 @@ func (w *withheld) add(id protocol.AgentID, key protocol.Key, amount int64, when
 }
 
 // confirm keeps the tokens charged that an opening shows to be spent, or still held.
-func (w *withheld) confirm(r *session.Report, usage *protocol.Usage) {
+func (w *withheld) confirm(r *session.Report, usage *protocol.Usage, term int64) {
 	if !r.Link.Opening() {
 		return
 	}
-	amount := usage.Total(protocol.FromShare)
+	var amount int64
+	if r.Term == term { // What an earlier term's share paid for is charged afresh.
+		amount = usage.Total(protocol.FromShare)
+	}
 	if !r.Replay {
 		amount += usage.Level
 	}

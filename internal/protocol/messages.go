@@ -33,9 +33,8 @@ const (
 	MaxAge = tokens.Forever / 8
 	// MaxParts is the most keys in one ask.
 	MaxParts = 16
-	// MaxItems is the most usages, records, ask parts and cancels in one Report,
-	// and the most answers, grants and levels in one Update. With the longest
-	// keys that stays under gRPC's 4 MiB.
+	// MaxItems is the most that all the lists of one Report or Update hold, counting an
+	// ask by its parts. With the longest keys that stays under gRPC's 4 MiB.
 	MaxItems = 2048
 	// MaxCharges is the most charges in one Usage.
 	MaxCharges = 32
@@ -112,6 +111,9 @@ type Report struct {
 	Usages  []Usage
 	Asks    []Ask
 	Cancels []Cancel
+	// Tickets are those that have begun, changed or ended. An opening has all that are open.
+	Tickets   []Ticket
+	Inquiries []Inquiry
 }
 
 // Usage is what happened to a key on one agent since its last Usage.
@@ -133,6 +135,8 @@ type Usage struct {
 	Level int64
 	// InUse is the permits that are acquired, whether or not the share covers them.
 	InUse int64
+	// Keep is the longest ttl for which a daemon may issue the share's permits.
+	Keep time.Duration
 	// Returned tokens were taken out of the share unspent.
 	Returned int64
 	// Demand is the rate that the agent wants, in a Share's unit, or a number of
@@ -175,6 +179,9 @@ const (
 	Overdraft
 	// Adjustment corrects a cost after the decision. Only this can be negative.
 	Adjustment
+	// Guessed was admitted by the report's term while it waited for agents. That term has
+	// counted it, but could tell no later one.
+	Guessed
 )
 
 // Ask requests tokens from the reserve: all of its parts, or none.
@@ -218,6 +225,9 @@ type Update struct {
 	// Lease, if set, renews every share from the agent's clock reading Echo.
 	Lease time.Duration
 	Echo  time.Duration
+	// Unconfirmed says that another replica may lead. The lease then covers only flagged
+	// decisions, and none under the outage policy deny.
+	Unconfirmed bool
 	// Replay asks, once, for the unacknowledged reports again. A new leader
 	// acknowledges nothing until it has heard from every agent.
 	Replay bool
@@ -225,6 +235,8 @@ type Update struct {
 	Answers []Answer
 	Grants  []Grant
 	Levels  []Level
+	// Tickets answers inquiries, and names the tickets that another daemon has taken over.
+	Tickets []Ticket
 
 	// Acked is the last report that the agent need not keep, and Durable the
 	// last whose effects on slow keys are in etcd.

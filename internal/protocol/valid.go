@@ -10,7 +10,10 @@ import (
 // Valid reports whether every number in a report is within its bounds, on which
 // a server's arithmetic relies.
 func (r *Report) Valid() bool {
-	items := len(r.Records) + len(r.Usages) + len(r.Cancels)
+	items := len(r.Records) + len(r.Usages) + len(r.Cancels) + len(r.Tickets) + len(r.Inquiries)
+	if slices.ContainsFunc(r.Tickets, Ticket.invalid) {
+		return false
+	}
 	for i := range r.Asks {
 		items += len(r.Asks[i].Parts)
 		if !r.Asks[i].valid() {
@@ -42,7 +45,7 @@ func (c Charge) valid() bool {
 	if c.Source == Adjustment {
 		least = -tokens.MaxCount
 	}
-	return c.Tokens >= least && c.Tokens <= tokens.MaxCount && c.Source <= Adjustment && within(MaxAge, c.Age)
+	return c.Tokens >= least && c.Tokens <= tokens.MaxCount && c.Source <= Guessed && within(MaxAge, c.Age)
 }
 
 func (u *Usage) valid() bool {
@@ -55,7 +58,7 @@ func (u *Usage) valid() bool {
 		within(tokens.MaxCount, u.Refused, u.Withheld, u.Holds, u.Level, u.Returned) &&
 		within(rules.MaxTokens, u.Held.Cap, u.InUse, u.Cost) &&
 		within(tokens.MaxShareRate, u.Held.Rate, u.Demand) &&
-		within(MaxPause, u.Pause) && u.HoldTime >= 0
+		within(MaxPause, u.Pause) && within(MaxTTL, u.Keep) && u.HoldTime >= 0
 }
 
 // Valid is Report.Valid for a record.

@@ -65,13 +65,13 @@ type Lender interface {
 	Note(r *session.Report, usage *protocol.Usage, adopt bool) Noted
 	// Asked notes an ask, and reports whether it is a holder's.
 	Asked(link *session.Link) bool
-	// Admitted follows the answer that admitted an ask. More asks may be waiting.
-	Admitted(now time.Duration, link *session.Link, cost int64, othersWait bool)
+	// Admitted follows the answer that admitted an ask. With tight, the reserve is needed for others.
+	Admitted(now time.Duration, link *session.Link, cost int64, tight bool)
 	// Recall takes back what lies idle in shares, if that could make the reserve
 	// hold an asker's cost. It reports whether a recall is then under way.
 	Recall(now, interval time.Duration, asker *session.Link, cost int64) bool
 	Recalling() bool
-	// Stranded reports whether, at the last split, something was booked to a holder whose stream had ended.
+	// Stranded reports whether, at the last split or recall, something was booked to a holder whose stream had ended.
 	Stranded() bool
 	// Split moves the shares towards new targets. It cuts only where capacity is
 	// needed, and grows only into what is free; the holders' answers call for the next.
@@ -81,9 +81,12 @@ type Lender interface {
 	// Forget ends an agent's part, unless it still holds something. It calls lost
 	// with the tokens that must count as spent, and the latest that they can have been.
 	Forget(now time.Duration, link *session.Link, why session.Reason, lost func(amount int64, when time.Duration))
-	// Tell sends the key's state to the holders that have not had it since a time.
-	Tell(now, since time.Duration, state func() protocol.State)
+	// Tell sends the key's state to the holders that have not had it since a time. It
+	// returns the earliest that any holder who can be told has then had it.
+	Tell(now, since time.Duration, state func() protocol.State) time.Duration
 
+	// DescribeHolder says the most that a member can hold until its lease ends.
+	DescribeHolder(m *session.Member, usage *protocol.Usage)
 	Holders() []Holder
 	HolderCount() int
 	Lent() allocator.Share
@@ -136,6 +139,8 @@ type Pressure struct {
 	Short bool
 	// Lossy is set when dead holders have cost the key much already.
 	Lossy bool
+	// Frozen is set when no share may grow.
+	Frozen bool
 	// Borrowed is set when the limit is itself a share, and Capped when that is all
 	// that its holder can get.
 	Borrowed, Capped bool

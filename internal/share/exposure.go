@@ -3,8 +3,11 @@ package share
 import (
 	"time"
 
+	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/tokens"
+	"github.com/ration-limiter/ration/rules"
 )
 
 // Exposure is counted in thousandths of a token, so that rounding up does not
@@ -38,6 +41,25 @@ func (b *Tokens) exposure(now time.Duration) (milli int64) {
 		milli = tokens.Add(milli, h.exposure(now))
 	}
 	return milli
+}
+
+// DescribeHolder implements Lender.
+func (b *Tokens) DescribeHolder(m *session.Member, usage *protocol.Usage) {
+	if h := b.index[m]; h != nil {
+		usage.Held = h.booked.AtMost(allocator.Share{Rate: tokens.MaxShareRate, Cap: rules.MaxTokens})
+		usage.Level = min(wholeTokens(h.exposure(m.Expires())), tokens.MaxCount)
+	}
+}
+
+// beyondCaps returns what holders may have spent from their rates in a long silence, their
+// own or that of a daemon's process.
+func (b *Tokens) beyondCaps() (amount int64) {
+	for _, h := range b.list {
+		if h.booked.Rate > 0 {
+			amount = tokens.Sum(amount, max(h.level-h.booked.Cap, 0))
+		}
+	}
+	return amount
 }
 
 // leftOf returns a pool less the exposure, as a reserve. It keeps the parts of a

@@ -109,13 +109,18 @@ func (b *holders) Asked(link *session.Link) bool {
 	return h != nil
 }
 
-func (b *holders) Tell(now, since time.Duration, state func() protocol.State) {
+func (b *holders) Tell(now, since time.Duration, state func() protocol.State) time.Duration {
+	earliest := tokens.Forever
 	for _, h := range b.list {
-		if h.toldAt < since && h.link.KeepsUp() {
+		switch {
+		case h.toldAt >= since:
+			earliest = min(earliest, h.toldAt)
+		case h.link.KeepsUp():
 			h.toldAt = now
 			h.link.Tell(protocol.Level{Key: b.key, State: state()})
 		}
 	}
+	return earliest
 }
 
 // add returns nil if the member has expired, which it cannot while it reports.

@@ -23,9 +23,9 @@ const (
 
 // Admitted implements Lender. A holder that keeps asking gets stock that doubles,
 // so that its key turns local within a few calls.
-func (b *Tokens) Admitted(_ time.Duration, link *session.Link, _ int64, othersWait bool) {
+func (b *Tokens) Admitted(_ time.Duration, link *session.Link, _ int64, tight bool) {
 	h := b.index[link.Member()]
-	if h == nil || h.demand == 0 || !h.ready() || h.withdrawn || othersWait || b.scarcity.scarce {
+	if h == nil || h.demand == 0 || !h.ready() || h.withdrawn || tight || b.scarcity.scarce {
 		return
 	}
 	if b.onProbation(h) && h.granted.Rate == 0 {
@@ -61,6 +61,7 @@ func (b *Tokens) Recall(now, _ time.Duration, link *session.Link, cost int64) bo
 		*holder
 		idle int64
 	}
+	b.noteGone()
 	var sources []source
 	var total int64
 	asker := b.index[link.Member()]

@@ -26,6 +26,8 @@ type permitHolder struct {
 	inUse int64
 	// admitted permits have been sent since the holder last acknowledged.
 	admitted int64
+	// keep is how long its remote callers may hold them.
+	keep time.Duration
 }
 
 // NewPermits returns a book with no limit yet.
@@ -93,6 +95,7 @@ func (b *Permits) Note(r *session.Report, usage *protocol.Usage, _ bool) Noted {
 	}
 	lent, recalling := b.lent, b.Recalling()
 	moved := h.hear(r, usage)
+	h.keep = usage.Keep
 	if r.Grants >= h.awaited {
 		h.awaited, h.admitted, h.granted = 0, 0, usage.Held.AtMost(held)
 		b.book(h, held)
@@ -136,6 +139,7 @@ func (b *Permits) Recall(now, interval time.Duration, _ *session.Link, cost int6
 	if now < b.recalledUntil {
 		return false
 	}
+	b.noteGone()
 	sources := slices.DeleteFunc(slices.Clone(b.list), func(h *holder) bool { return !h.link.Reachable() })
 	total := b.Reserve()
 	for _, h := range sources {
@@ -189,6 +193,26 @@ func (b *Permits) grant(h *holder, target int64) {
 		b.book(h, h.booked.AtLeast(next))
 		b.send(h, next, 0)
 	}
+}
+
+// DescribeHolder implements Lender.
+func (b *Permits) DescribeHolder(m *session.Member, usage *protocol.Usage) {
+	if h := b.index[m]; h != nil {
+		usage.Held, usage.InUse, usage.Keep = h.booked.AtMost(permits(rules.MaxTokens)), min(h.inUse, rules.MaxTokens), h.keep
+	}
+}
+
+// SetAside pins permits that were booked to a member, so that they outlast it.
+func (b *Permits) SetAside(m *session.Member, count int64) {
+	b.Pin(count)
+	h := b.index[m]
+	if h == nil {
+		return
+	}
+	b.book(h, h.booked.Minus(permits(count)).AtLeast(none))
+	b.setInUse(h, max(h.inUse-count, 0))
+	h.granted = h.granted.AtMost(h.booked)
+	h.holds = h.holds && h.booked != none
 }
 
 // Withdraw implements Lender.

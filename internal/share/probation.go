@@ -26,6 +26,10 @@ func (b *holders) findGone(now time.Duration, lossy bool) (booked allocator.Shar
 	if lossy {
 		b.probationFrom = now - lossyProbation
 	}
+	return b.noteGone()
+}
+
+func (b *holders) noteGone() (booked allocator.Share) {
 	for _, h := range b.list {
 		if h.gone() {
 			b.probationFrom = min(b.probationFrom, h.member.LastSeen())

@@ -53,7 +53,7 @@ func (b *Tokens) Split(now time.Duration, pressure Pressure) {
 		h.spendsAll = m.targets[i].HeldBack && m.mayCap()
 	}
 	m.shrink()
-	if !b.Recalling() { // What is recalled must not go straight back.
+	if !b.Recalling() && !pressure.Frozen { // What is recalled must not go straight back.
 		m.grow()
 	}
 }

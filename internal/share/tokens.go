@@ -92,6 +92,8 @@ func (b *Tokens) Describe(now time.Duration, usage *protocol.Usage) {
 // spent all that they can have.
 func (b *Tokens) Restart(now time.Duration, pool *tokens.Pool) {
 	b.reserve = b.leftOf(now, pool)
+	// No reserve ever had the tokens of a rate that was lent, so they make no debt.
+	b.reserve.Raise(min(b.reserve.Level+b.beyondCaps(), 0))
 	b.fit()
 }
 

@@ -18,7 +18,9 @@ import (
 // lender is a server with one key.
 type lender struct{ book *share.Tokens }
 
-func (lender) Receipt(time.Duration) session.Receipt                             { return session.Receipt{} }
+func (lender) Tickets(*session.Report) {}
+
+func (lender) Receipt(time.Duration, *session.Member) session.Receipt            { return session.Receipt{} }
 func (lender) Record(*session.Report, *protocol.Record)                          {}
 func (lender) Cancel(*session.Report, protocol.Cancel)                           {}
 func (lender) Asks(*session.Report)                                              {}

@@ -29,6 +29,10 @@ type agent struct {
 	daemon     func() *agent
 	lastDaemon *agent
 	relay      *server
+	// issued has a daemon's remote permits.
+	issued map[protocol.TicketID]protocol.Key
+	// seeking is set while it looks for a confirmed leader.
+	seeking bool
 
 	stream      *stream
 	failures    int
@@ -61,6 +65,8 @@ func (w *world) startAgent(daemon func() *agent) *agent {
 // serveProcesses makes the agent a daemon.
 func (a *agent) serveProcesses() {
 	a.relay = &server{process: &a.process, core: a.core.Relay(a.id), daemon: a, serving: func() bool { return !a.dead }}
+	a.issued = map[protocol.TicketID]protocol.Key{}
+	a.core.Tickets().OnMoved(a.endTicket)
 }
 
 // connect tries the daemon, or any replica that believes that it leads.
@@ -69,7 +75,7 @@ func (a *agent) connect() {
 	var target *server
 	if a.daemon != nil {
 		target = a.daemon().relay
-	} else if leaders := slices.DeleteFunc(slices.Clone(w.leaders), func(l *leader) bool { return !l.trusted() }); len(leaders) > 0 {
+	} else if leaders := slices.DeleteFunc(slices.Clone(w.leaders), func(l *leader) bool { return !l.serving() }); len(leaders) > 0 {
 		target = &leaders[len(leaders)-1].server
 		if !w.fixed {
 			target = &leaders[w.rand.IntN(len(leaders))].server
@@ -116,6 +122,25 @@ func (a *agent) apply(update *protocol.Update) {
 		a.failures = 0
 	}
 	a.onApplied()
+	if update.Unconfirmed && a.daemon == nil && !a.seeking {
+		a.seek()
+	}
+}
+
+// seek leaves an unconfirmed leader once there is a confirmed one. It is not always quick to find that.
+func (a *agent) seek() {
+	w := a.world
+	a.seeking = true
+	a.after(w.between(0, 2*time.Second)>>w.rand.IntN(8), func() {
+		a.seeking = false
+		switch s := a.stream; {
+		case s == nil || !a.core.Unconfirmed():
+		case w.leader().trusted() && s.server != &w.leader().server:
+			a.disconnect()
+		default:
+			a.seek()
+		}
+	})
 }
 
 func (a *agent) settle() {

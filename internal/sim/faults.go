@@ -14,7 +14,7 @@ func (t *trial) injectFault() {
 		return
 	}
 	faults := []func(){
-		t.handOver, t.killLeader, t.freezeLeader, t.usurp, t.usurp, t.stopEtcd, t.killEverything,
+		t.handOver, t.killLeader, t.freezeLeader, t.usurp, t.usurp, t.stopEtcd, t.partLeaderFromEtcd, t.killEverything,
 		t.cutStream, t.partition, t.partition, t.slowDown, t.replaceAgent, t.replaceAgent, t.freezeAgent,
 		func() { t.editRules(t.rules == t.full) },
 	}
@@ -42,7 +42,7 @@ func (t *trial) succeed(old *leader, delay, overlap time.Duration) {
 			for _, l := range t.leaders {
 				if l.trusted() {
 					overlap = electionTTL
-					l.trustedUntil = min(l.trustedUntil, t.now+t.between(0, electionTTL-trustMargin))
+					l.trust(min(l.trustedUntil, t.now+t.between(0, electionTTL-trustMargin)))
 				}
 			}
 			t.newTerm(overlap)
@@ -72,7 +72,7 @@ func (t *trial) freezeLeader() {
 	}
 	t.say("the leader freezes for %v", span)
 	if l.frozenUntil = t.now + span; span > electionTTL-trustMargin {
-		l.trustedUntil = min(l.trustedUntil, t.now+electionTTL-trustMargin)
+		l.trust(min(l.trustedUntil, t.now+electionTTL-trustMargin))
 		t.succeed(l, electionTTL, 0)
 	}
 }
@@ -87,12 +87,12 @@ func (t *trial) usurp() {
 }
 
 func (t *trial) stopEtcd() {
-	l, span := t.leader(), t.outageSpan()
+	l, span := t.leader(), 2*t.outageSpan()
 	t.say("etcd is down for %v", span)
 	if t.etcd.downUntil = max(t.etcd.downUntil, t.now+span); span < electionTTL-trustMargin || l.trustedUntil != never {
 		return
 	}
-	l.trustedUntil = t.now + electionTTL - trustMargin
+	l.trust(t.now + electionTTL - trustMargin)
 	if t.rand.IntN(2) == 0 {
 		t.succeed(l, span, 0)
 		return
@@ -100,11 +100,23 @@ func (t *trial) stopEtcd() {
 	// etcd extends every lease when it comes back, so the term may go on.
 	t.after(span, func() {
 		if t.etcd.term == l.term && t.now >= t.etcd.downUntil && !l.dead {
-			l.trustedUntil = never
+			l.trust(never)
 		} else {
 			t.succeed(l, electionTTL, 0)
 		}
 	})
+}
+
+// partLeaderFromEtcd leaves a leader to serve, unconfirmed, beside its successor.
+func (t *trial) partLeaderFromEtcd() {
+	l, span := t.leader(), electionTTL+2*t.outageSpan()
+	if l.trustedUntil != never {
+		return
+	}
+	t.say("the leader is cut from etcd for %v", span)
+	l.cutUntil = t.now + span
+	l.trust(t.now + electionTTL - trustMargin)
+	t.succeed(l, electionTTL, 0)
 }
 
 func (t *trial) killEverything() {

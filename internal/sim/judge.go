@@ -23,6 +23,7 @@ type judge struct {
 	overdrawn map[string]int64
 	agents    map[*agent]*observed
 	forgotten []forgotten
+	remote    []*remotePermit
 	freezes   int
 	failures  []error
 }
@@ -48,6 +49,8 @@ type observed struct {
 	// being applied admits on incomplete knowledge.
 	asks    map[uint64][]protocol.Part
 	guessed map[string]int64
+	// lent is the tokens, by rule, that an unconfirmed server has granted and that may be unspent.
+	lent map[string]int64
 	// guessers is the terms whose guesses a daemon may have passed on.
 	guessers map[int64]bool
 }
@@ -69,7 +72,7 @@ func newJudge(t *trial) *judge {
 func (j *judge) watch(a *agent) {
 	o := &observed{
 		peers: protocol.MaxAgents, largest: map[string]allocator.Share{},
-		guessers: map[int64]bool{}, asks: map[uint64][]protocol.Part{}, guessed: map[string]int64{},
+		guessers: map[int64]bool{}, asks: map[uint64][]protocol.Part{}, guessed: map[string]int64{}, lent: map[string]int64{},
 	}
 	j.agents[a] = o
 	a.onReport = func(report *protocol.Report) {
@@ -95,13 +98,17 @@ func (j *judge) watch(a *agent) {
 				delete(o.asks, answer.ID)
 			}
 		}
-		if update.Lease > 0 {
+		if update.Lease > 0 && !update.Unconfirmed {
 			o.permits.renew(j.trial.now, a.when(update.Echo+update.Lease))
 		}
 		if len(update.Seats) > 0 {
 			o.peers = min(o.peers, int64(update.Seats[0].Count))
 		}
 		for _, grant := range update.Grants {
+			if update.Unconfirmed {
+				o.guessers[o.term] = true
+				o.lent[grant.Key.Rule] += grant.Tokens
+			}
 			most := o.largest[grant.Key.Rule]
 			o.largest[grant.Key.Rule] = allocator.Share{Rate: max(most.Rate, grant.Share.Rate), Cap: max(most.Cap, grant.Share.Cap)}
 		}
@@ -138,6 +145,9 @@ func (j *judge) finish(c *trialCall, r result) {
 		record.Cost, record.guesser = part.Cost, a
 		if r.Outage && o.guessed[part.Key.Rule] >= part.Cost {
 			o.guessed[part.Key.Rule] -= part.Cost
+			record.guesser, record.term = a.lastDaemon, o.term
+		} else if r.Outage && o.lent[part.Key.Rule] > 0 && a.core.Unconfirmed() && !a.core.Lost() {
+			o.lent[part.Key.Rule] -= part.Cost
 			record.guesser, record.term = a.lastDaemon, o.term
 		}
 		j.admit(j.trial.full.Get(part.Key.Rule), record)
@@ -186,6 +196,7 @@ func (j *judge) settle(c *trialCall, outage bool, actual int64) {
 // checkpoint could have known, which is up to a lease before it was taken.
 func (j *judge) forget(missing []protocol.AgentID, checkpointed time.Duration) {
 	for _, id := range missing {
+		j.forgetRemote(id)
 		j.forgotten = append(j.forgotten, forgotten{id, checkpointed - protocol.Lease - time.Second, j.trial.now})
 	}
 }
@@ -198,7 +209,7 @@ func (j *judge) verdict() error {
 	}
 	for _, s := range j.trial.subjects {
 		j.checkEnvelope(s.rule)
-		j.checkOutages(s.rule)
+		j.checkOutages(s)
 	}
 	return errors.Join(j.failures...)
 }
@@ -226,7 +237,8 @@ func (j *judge) checkEnvelope(rule *rules.Rule) {
 }
 
 // checkOutages holds each guesser to the written bound of the local policy.
-func (j *judge) checkOutages(rule *rules.Rule) {
+func (j *judge) checkOutages(s *subject) {
+	rule := s.rule
 	type guesser struct {
 		agent *agent
 		term  int64
@@ -248,11 +260,17 @@ func (j *judge) checkOutages(rule *rules.Rule) {
 			split := float64((rule.Limit.Burst + o.peers - 1) / o.peers)
 			share := o.largest[rule.Name]
 			perSecond = max(rate*split/burst, float64(share.Rate)/tokens.PerSecond)
-			if most = split + float64(share.Cap); who.agent.relay != nil {
+			most = split + float64(share.Cap+s.largestCost())
+			if who.agent.relay != nil {
 				perSecond, most = perSecond+rate*float64(len(o.guessers)), most+burst*float64(len(o.guessers))
 			}
 		}
-		if span := envelope.Bucket(admissions, perSecond*(1+maxDrift), most); span.Over() {
+		span := envelope.Bucket(admissions, perSecond*(1+maxDrift), most)
+		if rule.Limit.Kind == rules.Quota {
+			// A host's part starts afresh with each outage, but from what is left. So it stays within one quota.
+			span = envelope.Quota(admissions, rule.Limit, j.trial.start)
+		}
+		if span.Over() {
 			j.fail("rule %s in an outage: %v", rule.Name, span)
 		}
 	}

@@ -25,6 +25,8 @@ type etcd struct {
 	term      int64
 	downUntil time.Duration
 	roster    []protocol.AgentID
+	absent    []protocol.Absent
+	listedAt  time.Duration
 	records   []storedRecord
 	// checkpointed is when the last checkpoint that completed had begun.
 	checkpointed time.Duration
@@ -43,7 +45,10 @@ type leader struct {
 	term   int64
 	// trustedUntil is when it can no longer confirm its election lease.
 	trustedUntil time.Duration
-	wake         timer
+	// cutUntil is when it can next hear from etcd, and resigned is set once it has heard of a successor.
+	cutUntil time.Duration
+	resigned bool
+	wake     timer
 
 	storeWanted, storing bool
 	// writeLost is set if its last write never reaches etcd.
@@ -66,10 +71,13 @@ func (w *world) elect(overlap time.Duration) *leader {
 		stored.Age = tokens.AtLeast(w.now - stored.at)
 		l.ledger.Restore(l.clock(), stored.Record)
 	}
+	for _, absent := range w.etcd.absent {
+		l.ledger.RestoreAbsent(l.clock(), absent, tokens.AtLeast(w.now-w.etcd.listedAt))
+	}
 	for _, id := range w.etcd.roster {
 		l.silent[id] = true
 	}
-	l.server = server{process: &l.process, core: l.ledger, serving: l.trusted}
+	l.server = server{process: &l.process, core: l.ledger, serving: l.serving}
 	l.server.onReport = func(a *agent, report *protocol.Report) {
 		if report.Opened {
 			delete(l.silent, a.id)
@@ -91,9 +99,26 @@ func (l *leader) wall() time.Time { return l.world.trueWall().Add(l.world.wallEr
 
 func (l *leader) trusted() bool { return !l.dead && l.world.now < l.trustedUntil }
 
-// checkTrust ends the streams of a leader that can no longer confirm its term.
+// trust says until when the leader can confirm its term.
+func (l *leader) trust(until time.Duration) {
+	l.trustedUntil = until
+	if until != never {
+		until = l.clockAt(until)
+	}
+	l.ledger.Confirm(until)
+}
+
+// serving holds until the leader dies, or hears that another leads.
+func (l *leader) serving() bool {
+	w := l.world
+	heard := w.etcd.term != l.term && w.now >= max(l.trustedUntil, l.cutUntil, w.etcd.downUntil)
+	l.resigned = l.resigned || heard
+	return !l.dead && !l.resigned
+}
+
+// checkTrust ends the streams of a leader that has resigned.
 func (l *leader) checkTrust() {
-	if !l.trusted() {
+	if !l.serving() {
 		l.server.endAll()
 	}
 	l.after(protocol.DefaultInterval, l.checkTrust)
@@ -107,7 +132,7 @@ func (l *leader) settle() {
 		}
 		l.silent = nil
 	}
-	if l.trusted() {
+	if l.serving() {
 		l.wake.arm(&l.process, l.ledger.Due().At())
 	}
 	if l.storeWanted && !l.storing {
@@ -126,7 +151,7 @@ func (l *leader) settle() {
 }
 
 func (l *leader) ring() {
-	if l.trusted() {
+	if l.serving() {
 		l.ledger.Tick(l.clock(), l.wall())
 	}
 }
@@ -140,7 +165,7 @@ func (l *leader) checkpointRegularly() {
 func (l *leader) store() {
 	w := l.world
 	l.storeWanted, l.storing = false, true
-	roster, changed := l.ledger.Roster()
+	roster, changed := l.ledger.Roster(l.clock())
 	begun, round := w.now, l.ledger.Checkpoint(l.clock())
 	var records []protocol.Record
 	if round != nil {
@@ -151,7 +176,7 @@ func (l *leader) store() {
 			return
 		}
 		if changed {
-			w.etcd.roster = roster
+			w.etcd.roster, w.etcd.absent, w.etcd.listedAt = roster.Present, roster.Absent, begun
 		}
 		for _, record := range records {
 			w.etcd.records = append(w.etcd.records, storedRecord{record, begun})
@@ -162,7 +187,7 @@ func (l *leader) store() {
 		l.do(func() {
 			l.storing = false
 			if changed {
-				l.ledger.RosterStored(roster)
+				l.ledger.RosterStored(roster.Present)
 			}
 			if round != nil {
 				round.Stored()

@@ -65,7 +65,7 @@ func (s *script) electLeader(w *words) error {
 		return errors.New("a leader needs rules and etcd")
 	}
 	for _, l := range s.leaders {
-		l.trustedUntil = min(l.trustedUntil, s.now+max(overlap-trustMargin, 0))
+		l.trust(min(l.trustedUntil, s.now+max(overlap-trustMargin, 0)))
 	}
 	l := s.elect(overlap)
 	s.names[&l.process] = fmt.Sprintf("L%d", l.term)
@@ -253,7 +253,7 @@ func (s *script) etcdDown(w *words) error {
 		return err
 	}
 	s.etcd.downUntil = s.now + span
-	l.trustedUntil = s.now + electionTTL - trustMargin
-	s.after(span, func() { l.trustedUntil = never })
+	l.trust(s.now + electionTTL - trustMargin)
+	s.after(span, func() { l.trust(never) })
 	return nil
 }

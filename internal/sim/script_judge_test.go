@@ -68,7 +68,7 @@ type heldPermit struct {
 
 func (l *callLog) watchLease(a *agent) {
 	a.onUpdate = func(update *protocol.Update) {
-		if update.Lease > 0 {
+		if update.Lease > 0 && !update.Unconfirmed {
 			l.leases[a] = max(l.leases[a], a.when(update.Echo+update.Lease))
 		}
 	}

@@ -75,6 +75,9 @@ func (t *trial) part(s *subject) protocol.Part {
 
 func (s *subject) kind() rules.Kind { return s.rule.Limit.Kind }
 
+// largestCost is that of the largest reservation.
+func (s *subject) largestCost() int64 { return s.maxCost + s.rule.Limit.Burst/estimateDivisor }
+
 // trialCall is a call under way.
 type trialCall struct {
 	trial   *trial
@@ -85,6 +88,8 @@ type trialCall struct {
 	room    [2]protocol.Part
 	// reserves is set if the cost is an estimate. The call then has one part.
 	reserves bool
+	// remote is set for a permit that is held through a daemon, by id.
+	remote bool
 	// admission is the first part's place in the judge's list for its rule.
 	admission int
 	// lease numbers the holder's unbroken lease in which a permit was acquired.
@@ -97,6 +102,10 @@ func (c *trialCall) finish(r result) {
 	t.judge.finish(c, r)
 	switch {
 	case !r.Allowed:
+	case c.remote:
+		p := a.issue(c.parts[0].Key, remoteTTL)
+		t.judge.issued(p)
+		t.holdRemotely(t.sites[a], p, t.holdSpan(longPermits/4))
 	case s.kind() == rules.Concurrency:
 		a.after(t.holdSpan(longPermits), func() {
 			t.judge.release(c)
@@ -137,7 +146,10 @@ func (t *trial) call(a *agent, s *subject) {
 	parts := append(c.room[:0], t.part(s))
 	verb, choice := core.Spend, t.rand.IntN(100)
 	if s.kind() == rules.Concurrency {
-		verb = core.Acquire
+		verb, c.remote = core.Acquire, a.relay != nil
+		if table := a.core.Table(s.name); c.remote && table != nil {
+			a.core.KeepPermits(a.clock(), table, trialKey, remoteTTL)
+		}
 	} else if other := t.subjects[t.rand.IntN(len(t.subjects))]; choice < 20 && other.kind() != rules.Concurrency {
 		parts = append(parts, t.part(other))
 	} else if choice < 80 && t.rand.IntN(100) < t.reserving {

@@ -44,7 +44,8 @@ func subjects() []subject {
 		{"slow", "limit: 600/min", "limit: 60/min", "on_outage: deny", 50, 2, nil},
 		{"strict", "limit: 50/s", "limit: 20/s", "strict: true", 50, 1, nil},
 		{"window", "limit: 200/8s", "limit: 100/8s", "strict: true", 30, 2, nil},
-		{"quota", "quota: 400/day", "quota: 100/day", "timezone: UTC", 30, 2, nil},
+		{"quota", "quota: 400/day", "quota: 100/day", "on_outage: deny", 30, 2, nil},
+		{"plan", "quota: 400/day", "quota: 100/day", "on_outage: local", 30, 2, nil},
 		{"permits", "concurrency: 6", "concurrency: 3", "on_outage: deny", 50, 1, nil},
 		{"optimistic", "limit: 50/s", "limit: 25/s", "mode: optimistic", 50, 1, nil},
 	}
@@ -58,6 +59,8 @@ type trial struct {
 	// full has each rule at its highest limit, which no edit may get around.
 	full, lowered *rules.Set
 	hosts         []*site
+	// sites has the site of each host's agent, past and present.
+	sites map[*agent]*site
 	// busy is the site that gets most of the calls.
 	busy int
 	// load is the multiple of each limit that is offered.
@@ -86,7 +89,7 @@ func Trial(seed uint64, log io.Writer) error {
 }
 
 func (w *world) trial(log io.Writer) error {
-	t := &trial{world: w, log: log, faulting: true}
+	t := &trial{world: w, log: log, faulting: true, sites: map[*agent]*site{}}
 	t.drift, t.audited = maxDrift, true
 	t.roundTrip = t.between(200*time.Microsecond, 5*time.Millisecond)
 	t.reserving = []int{0, 3, 10, 30}[t.rand.IntN(4)]
@@ -176,6 +179,7 @@ var parsed sync.Map
 
 func (t *trial) startHost(s *site) {
 	s.agent = t.startAgent(nil)
+	t.sites[s.agent] = s
 	if s.processes != nil {
 		s.agent.serveProcesses()
 	}

@@ -99,14 +99,15 @@ func (p *Pool) emptyKind() kind {
 	}
 }
 
-func (b *Bucket) pack(p *packing.Packer, most int64) {
+// Pack is Pool.Pack for a bucket, which is shortest if its level is near most.
+func (b *Bucket) Pack(p *packing.Packer, most int64) {
 	packing.Near(p, &b.Level, most)
 	packing.Int(p, &b.part)
 	packing.Int(p, &b.at)
 }
 
 func (s *steady) pack(p *packing.Packer, limit *rules.Limit) {
-	s.count.pack(p, limit.Burst)
+	s.count.Pack(p, limit.Burst)
 	neverFull, neverCharged, hasHistory := s.fullAt == LongAgo, s.chargedAt == LongAgo, s.history != nil
 	p.Flags(&neverFull, &neverCharged, &hasHistory)
 	packing.Near(p, &s.fullAt, longAgoOr(neverFull, s.count.at))
@@ -147,7 +148,7 @@ func (w *window) pack(p *packing.Packer, limit *rules.Limit) {
 }
 
 func (f *former) pack(p *packing.Packer) {
-	f.count.pack(p, 0)
+	f.count.Pack(p, 0)
 	packing.Int(p, &f.rate.Tokens)
 	packing.Int(p, &f.rate.Micros)
 	packing.Near(p, &f.endsAt, f.count.at)

@@ -134,6 +134,7 @@ func (e *entry) charge(now time.Duration, amount int64) {
 	if amount > 0 {
 		e.view.Level = max(e.view.Level-amount, -tokens.MaxCount)
 		e.needParts().fallback.charge(amount)
+		e.needParts().refusal.forget() // Its wait is too short now.
 		e.addCharge(now, charge{now, amount, protocol.Adjustment})
 		e.hurry(now)
 	}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/agent/upstream"
@@ -15,7 +16,7 @@ func (call *Call) applyAnswer(now time.Duration, session *upstream.Session, answ
 	refused := call.hearStates(now, session, answer)
 	switch {
 	case answer.Verdict == protocol.Admitted:
-		call.admit(now, answer.Outage)
+		call.admit(now, answer.Outage, session.ToLeader())
 	case answer.Verdict == protocol.Undecided:
 		// Waiters would otherwise ask again in a tight loop.
 		if answer.Block > 0 || call.forWaiters {
@@ -44,6 +45,9 @@ func (call *Call) hearStates(now time.Duration, session *upstream.Session, answe
 		}
 		if answer.Verdict == protocol.Admitted && p.Cost > 0 {
 			p.entry.needParts().unreported.from = now + time.Nanosecond
+			if guessed(session, answer) {
+				p.entry.addCharge(now, charge{call.sentAt, p.Cost, protocol.Guessed})
+			}
 		}
 		if index == answer.Part || named == nil {
 			named = p
@@ -53,9 +57,14 @@ func (call *Call) hearStates(now time.Duration, session *upstream.Session, answe
 	return named
 }
 
-func (call *Call) admit(now time.Duration, outage bool) {
+// guessed reports whether an answer's states say nothing that could be handed to the next leader.
+func guessed(session *upstream.Session, answer *protocol.Answer) bool {
+	return answer.Outage && session.ToLeader() && !slices.ContainsFunc(answer.States, func(s protocol.State) bool { return s.Term > 0 })
+}
+
+func (call *Call) admit(now time.Duration, outage, byLeader bool) {
 	if call.finished {
-		if !outage { // What an outage policy admitted may not have been charged.
+		if byLeader || !outage { // What a daemon's outage policy admitted may not have been charged.
 			call.giveBack(now)
 		}
 		return

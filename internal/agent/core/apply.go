@@ -26,6 +26,7 @@ func (c *Core) Apply(now time.Duration, update *protocol.Update) error {
 	if c.session.Seat(update.Seats) {
 		c.reporter.beginOpening(now)
 	}
+	echo := c.session.Echo()
 	c.applyEcho(now, update)
 	if update.Replay {
 		c.session.Replay()
@@ -38,6 +39,9 @@ func (c *Core) Apply(now time.Duration, update *protocol.Update) error {
 	}
 	for i := range update.Levels {
 		c.applyLevel(now, &update.Levels[i])
+	}
+	for i := range update.Tickets {
+		c.Tickets().hear(echo, &update.Tickets[i])
 	}
 	if c.session.Acknowledge(update) && c.reporter.hasBacklog() {
 		c.host.agenda.onReport()
@@ -67,7 +71,7 @@ func (c *Core) applyEcho(now time.Duration, update *protocol.Update) {
 	if !answered {
 		return
 	}
-	if leaseUntil > c.session.LeaseUntil() && !c.session.Leased(now) {
+	if current := c.session.CurrentLeaseUntil(); leaseUntil > current && now >= current {
 		c.reporter.visit(now) // Shares that have run out must not come back to life.
 	}
 	c.session.Renew(leaseUntil)

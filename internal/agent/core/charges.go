@@ -130,10 +130,12 @@ func (cs charges) total(source protocol.Source) (total int64) {
 	return total
 }
 
-// net returns all that was spent, less what was given back.
+// net returns what was spent without the server's knowledge, less what was given back.
 func (cs charges) net() (net int64) {
 	for _, c := range cs {
-		net += c.amount
+		if c.source != protocol.Guessed {
+			net += c.amount
+		}
 	}
 	return min(max(net, -tokens.MaxCount), tokens.MaxCount)
 }

@@ -73,6 +73,7 @@ func New(now time.Duration, config Config) *Core {
 	c.host.agenda.onReport, c.host.agenda.due = config.OnReport, schedule.NewDue(now)
 	c.asker = asker{session: &c.session, agenda: &c.host.agenda, sent: map[uint64]*Call{}}
 	c.reporter = reporter{session: &c.session, host: &c.host, asker: &c.asker, wall: config.sinceEpoch}
+	c.reporter.tickets.host = &c.host
 	return c
 }
 
@@ -133,6 +134,12 @@ func (c *Core) setRules(now time.Duration, set *rules.Set) {
 
 // Lost reports whether the leader is known to be gone, so that outage policies apply.
 func (c *Core) Lost() bool { return c.session.Lost() }
+
+// Unconfirmed reports whether the leader answers, but cannot confirm its term.
+func (c *Core) Unconfirmed() bool { return c.session.Unconfirmed() }
+
+// AskTimeout returns the longest that a call waits for the server.
+func (c *Core) AskTimeout() time.Duration { return c.session.AskTimeout() }
 
 // RoundTrip returns the least that the leader's answers have lately taken.
 func (c *Core) RoundTrip() time.Duration { return c.session.RoundTrip() }

@@ -45,6 +45,8 @@ func (e *entry) ownDemand(now time.Duration) (demand, cost int64) {
 	switch {
 	case p == nil || e.optimistic() || e.is(untracked) || !share.Splittable(e.limit()) || e.host().closing.Load():
 		return 0, 0
+	case e.unserved():
+		return 0, 0
 	case e.lendsPermits():
 		return e.permitDemand(now), 1
 	case p.holding == nil && e.host().holdings.Load() >= maxHoldings:

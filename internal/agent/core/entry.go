@@ -142,7 +142,7 @@ func (e *entry) refresh(now time.Duration) {
 		e.followEdit(now, until)
 		e.advanceView(now)
 	}
-	if h != nil && !e.server().Leased(now) {
+	if h != nil && !e.leased(now) {
 		e.endLease(now)
 	}
 }

@@ -113,4 +113,4 @@ func (r *refusal) stands(now time.Duration, cost int64, term uint32) bool {
 	return now < r.until && cost >= r.cost && term == r.term
 }
 
-func (r *refusal) forget() { r.until = 0 }
+func (r *refusal) forget() { r.until, r.retryAt = 0, 0 }

@@ -23,6 +23,7 @@ type holding struct {
 	// usedAt is when a call last wanted the share, and refusedAt when one went without.
 	usedAt, refusedAt time.Duration
 	peak              peakUse
+	keep              keep
 
 	// What the server last heard.
 	toldHeld   allocator.Share
@@ -91,7 +92,7 @@ func (e *entry) applyGrant(now time.Duration, grant *protocol.Grant) {
 	h.capped = grant.Capped
 	// What an earlier grant left over may no longer be booked, so only this one's is returned.
 	h.returned = h.book.SetLimit(grant.Share, grant.Tokens)
-	if !e.server().Leased(now) || e.host().closing.Load() {
+	if !e.leased(now) || e.host().closing.Load() {
 		e.giveUp(now)
 	}
 	if !cut {
@@ -160,8 +161,12 @@ func (e *entry) describeHolding(now time.Duration, usage *protocol.Usage) {
 	}
 	h := e.needHolding(now)
 	h.book.Describe(now, usage)
-	if e.host().closing.Load() {
-		usage.InUse = max(usage.InUse-h.book.Pinned(), 0) // The program is done with its own permits.
+	switch {
+	case !e.host().closing.Load():
+		usage.Keep = h.keep.tell(now)
+	case e.host().relay.Load() == nil:
+		// The program is done with its own permits. A daemon's callers are not.
+		usage.InUse = max(usage.InUse-h.book.Pinned(), 0)
 	}
 	usage.Returned, h.returned = h.returned, 0
 	h.toldHeld, h.toldDemand = h.book.Held(), usage.Demand

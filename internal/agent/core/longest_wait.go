@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
 )
 
 // A refused call is told how long to wait. A refusal that the agent only repeats may
@@ -37,11 +38,20 @@ func (e *entry) repeatRefusal(now time.Duration, cost int64, refill time.Duratio
 	switch {
 	case cost == r.cost:
 	case e.refillsSteadily():
-		wait = max(wait, e.view.Until(cost, e.limit().Rate))
+		wait = max(wait, e.untilInView(cost))
 	case !e.lendsPermits() && e.mayRecheck(now):
 		return plan{}, false
 	}
 	return plan{source: nowhere, wait: min(wait, refill), stands: min(r.until-now, refill), outage: r.outage, repeated: true}, true
+}
+
+// untilInView is a bucket's wait as the view has it, with a margin for the server's own count.
+func (e *entry) untilInView(cost int64) time.Duration {
+	wait := e.view.Until(cost, e.limit().Rate)
+	if wait == 0 || e.optimistic() {
+		return wait
+	}
+	return tokens.Add(wait, e.server().RoundTrip())
 }
 
 // knownWait returns how long a cost must wait, going by what the server has just
@@ -53,7 +63,7 @@ func (e *entry) knownWait(now time.Duration, cost int64) (time.Duration, bool) {
 	case e.view.Level >= cost:
 		return 0, recent
 	case e.refillsSteadily():
-		return e.view.Until(cost, e.limit().Rate), recent
+		return e.untilInView(cost), recent
 	case cost >= p.refusal.cost && p.refusal.retryAt > now:
 		return p.refusal.retryAt - now, recent && cost == p.refusal.cost
 	}

@@ -10,6 +10,17 @@ import (
 // unknownWait is the wait that a refusal names when nobody can know better.
 const unknownWait = time.Second
 
+// takesUnconfirmed reports whether the key goes by a leader that cannot confirm its term.
+func (e *entry) takesUnconfirmed() bool { return e.rule().OnOutage != rules.Deny && !e.lendsPermits() }
+
+// leased reports whether the key's share is valid, if only for flagged decisions.
+func (e *entry) leased(now time.Duration) bool {
+	return e.server().Leased(now) || e.takesUnconfirmed() && now < e.server().AnyLeaseUntil()
+}
+
+// unserved reports whether the server, though it answers, cannot decide for the key.
+func (e *entry) unserved() bool { return e.server().Unconfirmed() && !e.takesUnconfirmed() }
+
 // planOutage applies the rule's outage policy to a call that has no token and nobody to ask.
 func (e *entry) planOutage(now time.Duration, cost int64) plan {
 	wait := min(unknownWait, e.holding().until(cost))

@@ -35,10 +35,18 @@ func (e *entry) paused(now time.Duration) time.Duration {
 	return 0
 }
 
-func (e *entry) planPause(now time.Duration) plan {
-	p := refuseFor(e.paused(now))
-	p.repeated = !e.optimistic() && e.needParts().pause.seq != unsent
-	return p
+// planPause refuses until the pause is over and the cost is there.
+func (e *entry) planPause(now time.Duration, cost int64, mayAsk bool) plan {
+	server := e.server()
+	repeated := !e.optimistic() && e.needParts().pause.seq != unsent
+	wait, _ := e.knownWait(now, cost)
+	lacking := wait == 0 && e.view.Level < cost && !e.lendsPermits()
+	if lacking && mayAsk && !e.optimistic() && !server.Lost() && !e.unserved() && e.mayRecheck(now) {
+		return plan{source: fromServer}
+	}
+	// The server's pause may have begun a journey later.
+	wait = max(wait, e.paused(now)+server.RoundTrip())
+	return plan{source: nowhere, wait: wait, stands: e.paused(now), repeated: repeated}
 }
 
 // beginPause pauses the key here, and has the server pause it everywhere.

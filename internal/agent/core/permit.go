@@ -35,6 +35,9 @@ func (e *entry) permitDemand(now time.Duration) int64 {
 	if e.hasWaiters() {
 		wanted += e.waiters().Cost()
 	}
+	if h.keep.unheard(e.server()) {
+		wanted = max(wanted, 1) // The server forgets a holder that has nothing and wants nothing.
+	}
 	return max(peak, wanted)
 }
 
@@ -95,6 +98,9 @@ func (e *entry) issuePermits() {
 	all := idle + h.book.Pinned()
 	if idle < 0 || all == 0 || all > maxInWord || h.lends() || e.hasWaiters() || e.host().closing.Load() {
 		return
+	}
+	if h.keep.span > 0 {
+		return // Remote callers take the lock anyway.
 	}
 	b := e.needBatch()
 	h.book.Pin(idle)

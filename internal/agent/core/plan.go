@@ -50,21 +50,21 @@ func (e *entry) plan(now time.Duration, cost int64, mayAsk bool) plan {
 	case cost > e.limit().Burst:
 		return refuseFor(tokens.Forever)
 	case e.paused(now) > 0:
-		return e.planPause(now)
+		return e.planPause(now, cost, mayAsk)
 	case e.optimistic() && e.view.Level >= cost:
 		return plan{source: fromView}
 	case e.optimistic():
 		return refuseFor(e.view.Until(cost, e.limit().Rate))
 	case e.is(untracked) && e.lendsPermits():
 		return plan{source: nowhere, wait: unknownWait}
-	case h.has(cost):
-		return plan{source: fromShare}
-	case !mayAsk || e.server().Lost():
+	case h.has(cost) && !h.keep.unheard(e.server()):
+		return plan{source: fromShare, outage: !e.server().Leased(now)}
+	case !mayAsk || e.server().Lost() || e.unserved():
 		return e.planOutage(now, cost)
 	}
 	refill := h.until(cost)
 	if h != nil && h.capped && refill < protocol.MaxBlock {
-		return plan{source: nowhere, wait: refill, stands: refill, repeated: true}
+		return plan{source: nowhere, wait: refill, stands: refill, outage: e.server().Unconfirmed(), repeated: true}
 	}
 	if p := e.parts.Load(); p != nil && p.refusal.stands(now, cost, e.server().Terms()) {
 		if repeated, ok := e.repeatRefusal(now, cost, refill); ok {
@@ -80,7 +80,7 @@ func (e *entry) plan(now time.Duration, cost int64, mayAsk bool) plan {
 // planCall is plan for a call that does not wait, and so may not pass those who do.
 func (e *entry) planCall(now time.Duration, cost int64) plan {
 	if e.hasWaiters() {
-		return plan{source: nowhere, wait: max(e.leastWait(now, cost), time.Millisecond), outage: e.server().Lost()}
+		return plan{source: nowhere, wait: max(e.leastWait(now, cost), time.Millisecond), outage: e.server().Lost() || e.server().Unconfirmed()}
 	}
 	return e.plan(now, cost, true)
 }

@@ -13,18 +13,29 @@ type relayHandler struct{ *Relay }
 
 // Receipt ends a process's lease no later than the daemon's. Permits that a process
 // has brought from another daemon are covered only once the leader has heard of them.
-func (h relayHandler) Receipt(now time.Duration) session.Receipt {
+func (h relayHandler) Receipt(now time.Duration, _ *session.Member) session.Receipt {
 	server := h.core.host.server
 	receipt := session.Receipt{Interval: server.Interval(), RoundTrip: server.RoundTrip(), Durable: true}
-	answeredUpTo := server.LeaseUntil() - protocol.Lease
+	until := server.LeaseUntil()
+	if server.Unconfirmed() {
+		until, receipt.Unconfirmed = server.AnyLeaseUntil(), true
+	}
+	answeredUpTo := until - protocol.Lease
 	if came := time.Duration(h.permitsCameAt.Load()); came == 0 || answeredUpTo > came+server.Interval() {
-		receipt.Lease = tokens.AtLeast(max(server.LeaseUntil()-now, 0))
+		receipt.Lease = tokens.AtLeast(max(until-now, 0))
 	}
 	return receipt
 }
 
 // Record has nothing to do: processes hand states over only to leaders.
 func (relayHandler) Record(*session.Report, *protocol.Record) {}
+
+// Tickets knows of none: only a leader keeps them.
+func (relayHandler) Tickets(r *session.Report) {
+	for _, inquiry := range r.Inquiries {
+		r.Link.TellTickets(protocol.Ticket{ID: inquiry.ID})
+	}
+}
 
 func (h relayHandler) withEntry(now time.Duration, key protocol.Key, f func(*entry)) bool {
 	t := h.core.anyTable(key.Rule)

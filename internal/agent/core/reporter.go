@@ -28,6 +28,7 @@ type reporter struct {
 	session *upstream.Session
 	host    *host
 	asker   *asker
+	tickets Tickets
 	wall    func() time.Duration
 
 	// The entries that have yet to be put into an opening, a routine report, or a closing one.
@@ -68,8 +69,11 @@ func (r *reporter) next(now time.Duration) (protocol.Report, bool) {
 	case !r.session.Opened():
 		r.addOpening(&d)
 	case !r.host.closing.Load() || r.lingers(now):
+		d.room -= ticketRoom
 		r.asker.addAsks(&d)
 		r.addUsages(&d)
+		d.room += ticketRoom
+		r.tickets.addTo(&d)
 	default:
 		r.addClosing(&d)
 	}
@@ -97,6 +101,7 @@ func (r *reporter) beginOpening(now time.Duration) {
 		}
 		return true
 	})
+	r.tickets.beginStream()
 	r.host.agenda.onReport()
 }
 
@@ -111,11 +116,13 @@ func (r *reporter) addOpening(d *draft) {
 			d.addUsage(e)
 		}
 	})
+	d.Opened = d.Opened && r.tickets.addTo(d)
 }
 
 // endStream has a closing agent say everything again, to whichever server it finds next.
 func (r *reporter) endStream() {
 	r.heartbeat, r.visited, r.closingSeq = false, false, 0
+	r.tickets.endStream()
 	if r.host.closing.Load() {
 		r.closing = append(r.closing, r.host.agenda.everyEntry()...)
 	}
@@ -138,7 +145,7 @@ func (r *reporter) endInterval(now time.Duration, heartbeatDue bool) {
 	r.visited, r.visitedClock = true, clock
 	// A holder's silence about a key tells the server that its share has gone unspent.
 	r.heartbeat = r.heartbeat || hasRate || heartbeatDue
-	if r.heartbeat || r.hasBacklog() || r.host.closing.Load() {
+	if r.heartbeat || r.hasBacklog() || r.tickets.hasNews() || r.host.closing.Load() {
 		agenda.onReport()
 	}
 }
@@ -196,6 +203,9 @@ func (r *reporter) lingers(now time.Duration) bool {
 
 // addClosing returns every share, and hands over whatever only this agent remembers.
 func (r *reporter) addClosing(d *draft) {
+	if !r.tickets.addTo(d) {
+		return
+	}
 	// Untracked entries are only on the urgent list.
 	r.closing = append(r.closing, r.host.agenda.take(urgent, math.MaxInt)...)
 	d.Closing = d.addAll(&r.closing, func(e *entry) {

@@ -66,26 +66,33 @@ func (s *Session) Hear(now time.Duration, update *protocol.Update) (newTerm bool
 	if s.stream.stage == down {
 		// An agent follows the highest term. It forgets that once the term's leases
 		// have ended, since a restored etcd can count from lower.
-		if 0 < update.Term && update.Term < s.term && now-s.heardAt < protocol.Lease {
+		if 0 < update.Term && update.Term < s.term && (now-s.heardAt < protocol.Lease || update.Unconfirmed) {
 			return false, ErrOldTerm
 		}
 		newTerm = update.Term != s.term
 		s.stream = stream{stage: connected, upAt: now, clock: update.Clock, clockAt: now, echo: math.MinInt64}
 		s.ShedUntil(0)
+		s.anyLeaseUntil.Store(int64(s.LeaseUntil())) // This server must not confirm what another has lent.
 	}
 	if newTerm {
 		s.beginTerm(update.Term)
 	}
+	s.unconfirmed.Store(update.Unconfirmed)
 	// The update that came fastest says the most about the server's clock.
 	s.stream.clock = max(update.Clock, s.ServerClock(now))
-	s.stream.clockAt, s.heardAt = now, now
+	s.stream.clockAt = now
+	if !update.Unconfirmed {
+		s.heardAt = now
+	}
 	s.interval.Store(int64(protocol.ClampInterval(update.Interval)))
 	return newTerm, nil
 }
 
 func (s *Session) beginTerm(term int64) {
 	if term < 0 || s.term < 0 {
-		s.leaseUntil.Store(0) // Only leaders take over each other's shares.
+		// Only leaders take over each other's shares.
+		s.leaseUntil.Store(0)
+		s.anyLeaseUntil.Store(0)
 	}
 	s.term = term
 	s.terms.Add(1)
@@ -141,8 +148,16 @@ func (s *Session) ownRoundTrip() time.Duration {
 // TooFar reports whether the server's answers take too long for calls to wait for them.
 func (s *Session) TooFar() bool { return s.roundTrips.least() > protocol.MaxRoundTrip }
 
-// Renew extends the lease.
-func (s *Session) Renew(until time.Duration) { s.leaseUntil.Store(int64(max(until, s.LeaseUntil()))) }
+// Renew extends the current kind of lease.
+func (s *Session) Renew(until time.Duration) {
+	s.anyLeaseUntil.Store(int64(max(until, s.AnyLeaseUntil())))
+	if !s.Unconfirmed() {
+		s.leaseUntil.Store(int64(max(until, s.LeaseUntil())))
+	}
+}
+
+// Echo returns when the last report that was answered was sent.
+func (s *Session) Echo() time.Duration { return max(s.stream.echo, s.stream.upAt) }
 
 // CountGrant notes that a grant has been applied.
 func (s *Session) CountGrant() { s.stream.grants++ }

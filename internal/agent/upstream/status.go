@@ -14,14 +14,17 @@ import (
 // Status is the part of a Session that calls read. It is safe for concurrent use.
 type Status struct {
 	leaseUntil atomic.Int64
-	interval   atomic.Int64
-	roundTrip  atomic.Int64
-	seats      atomic.Pointer[[]protocol.Seat]
-	peers      atomic.Uint64
-	lost       atomic.Bool
-	outages    atomic.Uint32
-	terms      atomic.Uint32
-	shedUntil  atomic.Int64
+	// anyLeaseUntil also counts this stream's unconfirmed leases.
+	anyLeaseUntil atomic.Int64
+	unconfirmed   atomic.Bool
+	interval      atomic.Int64
+	roundTrip     atomic.Int64
+	seats         atomic.Pointer[[]protocol.Seat]
+	peers         atomic.Uint64
+	lost          atomic.Bool
+	outages       atomic.Uint32
+	terms         atomic.Uint32
+	shedUntil     atomic.Int64
 }
 
 // Leased reports whether shares are valid at a time.
@@ -29,6 +32,20 @@ func (s *Status) Leased(at time.Duration) bool { return at < s.LeaseUntil() }
 
 // LeaseUntil returns when shares end.
 func (s *Status) LeaseUntil() time.Duration { return time.Duration(s.leaseUntil.Load()) }
+
+// AnyLeaseUntil returns when shares end for flagged decisions.
+func (s *Status) AnyLeaseUntil() time.Duration { return time.Duration(s.anyLeaseUntil.Load()) }
+
+// Unconfirmed reports whether the server last said that another replica may lead.
+func (s *Status) Unconfirmed() bool { return s.unconfirmed.Load() }
+
+// CurrentLeaseUntil returns the end of the kind of lease that the server gives now.
+func (s *Status) CurrentLeaseUntil() time.Duration {
+	if s.Unconfirmed() {
+		return s.AnyLeaseUntil()
+	}
+	return s.LeaseUntil()
+}
 
 // Interval returns how often the server wants to hear of changes.
 func (s *Status) Interval() time.Duration { return time.Duration(s.interval.Load()) }

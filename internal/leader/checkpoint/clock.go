@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"time"
 )
@@ -47,4 +48,17 @@ func (c fleetClock) at(now time.Time) time.Duration { return c.base + now.Sub(c.
 func (c fleetClock) encode(now time.Time) string {
 	data, _ := json.Marshal(storedClock{format, c.at(now), c.host, now.UTC()}) // nothing here can fail to encode
 	return string(data)
+}
+
+// datedHeader is the length of what dated returns.
+const datedHeader = 9
+
+// dated begins a value with the format and a reading of the fleet clock.
+func dated(fleet time.Duration) []byte {
+	return binary.BigEndian.AppendUint64([]byte{format}, uint64(fleet))
+}
+
+// ageOf returns how long before a reading of the fleet clock a value was dated.
+func ageOf(value []byte, fleet time.Duration) time.Duration {
+	return max(fleet-time.Duration(binary.BigEndian.Uint64(value[1:])), 0)
 }

@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/binary"
 	"io"
 	"time"
 
@@ -16,11 +15,9 @@ const (
 	// batch of the longest keys it stays under etcd's 1.5 MiB a request.
 	segmentBytes = 512 << 10
 	batchRecords = 256
-	// segmentHeader is the format and the fleet clock; gzipped records follow.
-	segmentHeader = 9
 )
 
-// segmentWriter reuses its buffers from one segment to the next.
+// segmentWriter makes a dated header and gzipped records. It reuses its buffers from one segment to the next.
 type segmentWriter struct {
 	records []byte
 	count   int
@@ -45,7 +42,7 @@ func (w *segmentWriter) finish(taken time.Duration) (segment string, count int) 
 		w.zip, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed)
 	}
 	w.packed.Reset()
-	w.packed.Write(binary.BigEndian.AppendUint64([]byte{format}, uint64(taken)))
+	w.packed.Write(dated(taken))
 	w.zip.Reset(&w.packed)
 	_, _ = w.zip.Write(w.records)
 	_ = w.zip.Close()
@@ -63,11 +60,11 @@ func (r *segmentReader) read(segment []byte, now time.Duration, each func(protoc
 	if len(segment) > 0 && segment[0] != format {
 		return ErrFormat
 	}
-	if len(segment) < segmentHeader {
+	if len(segment) < datedHeader {
 		return io.ErrUnexpectedEOF
 	}
-	age := max(now-time.Duration(binary.BigEndian.Uint64(segment[1:])), 0)
-	if err := r.zip.Reset(bytes.NewReader(segment[segmentHeader:])); err != nil {
+	age := ageOf(segment, now)
+	if err := r.zip.Reset(bytes.NewReader(segment[datedHeader:])); err != nil {
 		return err
 	}
 	r.records.Reset()

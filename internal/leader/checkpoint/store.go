@@ -1,7 +1,7 @@
 // Package checkpoint keeps what must outlive a leader in etcd: the roster, and
 // checkpoints of slow keys. Every read and write is fenced by the term.
 //
-// Under its prefix it keeps "roster", "clock" and a log of segments under
+// Under its prefix it keeps "roster", "absent", "clock" and a log of segments under
 // "usage/". Each value starts with a format version.
 package checkpoint
 
@@ -72,7 +72,7 @@ type Store struct {
 // with etcd, so ctx must end with the term.
 func Open(ctx context.Context, config Config) (*Store, error) {
 	s := &Store{Config: config, rosterJob: newJob(), usageJob: newJob()}
-	response, err := s.commit(ctx, clientv3.OpGet(s.rosterKey()), clientv3.OpGet(s.clockKey()))
+	response, err := s.commit(ctx, clientv3.OpGet(s.rosterKey()), clientv3.OpGet(s.clockKey()), clientv3.OpGet(s.absentKey()))
 	if err != nil {
 		return nil, err
 	}
@@ -82,10 +82,12 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if s.clock, err = continueClock(value(response, 1), s.Host, time.Now()); err != nil {
 		return nil, fmt.Errorf("%s: %w", s.clockKey(), err)
 	}
+	s.roster.absent = value(response, 2)
 	return s, nil
 }
 
 func (s *Store) rosterKey() string   { return s.Prefix + "/roster" }
+func (s *Store) absentKey() string   { return s.Prefix + "/absent" }
 func (s *Store) clockKey() string    { return s.Prefix + "/clock" }
 func (s *Store) usagePrefix() string { return s.Prefix + "/usage/" }
 
@@ -102,7 +104,7 @@ func value(response *clientv3.TxnResponse, i int) []byte {
 func (s *Store) Keep(ctx context.Context, ledger *ledger.Ledger, now func() time.Duration) {
 	var running sync.WaitGroup
 	// Apart, so that a joining agent never waits behind a large checkpoint.
-	running.Go(func() { s.rosterJob.run(ctx, rosterGap, func() error { return s.saveRoster(ctx, ledger) }) })
+	running.Go(func() { s.rosterJob.run(ctx, rosterGap, func() error { return s.saveRoster(ctx, ledger, now()) }) })
 	running.Go(func() { s.usageJob.run(ctx, checkpointGap, func() error { return s.saveUsage(ctx, ledger, now) }) })
 	running.Wait()
 }

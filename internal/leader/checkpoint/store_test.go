@@ -195,7 +195,7 @@ func TestALateRosterDoesNotReplaceANewerOne(t *testing.T) {
 	for _, id := range []protocol.AgentID{9, 1} {
 		_, err := ledger.Join(0, protocol.Hello{ID: id}, func() {})
 		require.NoError(t, err)
-		require.NoError(t, s.saveRoster(t.Context(), ledger))
+		require.NoError(t, s.saveRoster(t.Context(), ledger, 0))
 	}
 	_, err = fence.Commit(t.Context(), fence.writes[1]...)
 	require.NoError(t, err)

@@ -61,7 +61,7 @@ func (s *Store) segmentKey(number uint64) string {
 	return fmt.Sprintf("%s%016x", s.usagePrefix(), number)
 }
 
-// Restore passes every checkpointed record to the ledger.
+// Restore passes every checkpointed record, and the absent agents, to the ledger.
 func (s *Store) Restore(ctx context.Context, ledger *ledger.Ledger, now func() time.Duration) error {
 	u := &s.usage
 	var reader segmentReader
@@ -99,7 +99,7 @@ func (s *Store) Restore(ctx context.Context, ledger *ledger.Ledger, now func() t
 		s.Log.Warn("the checkpoints have filled the memory for keys; any further keys share hashed buckets")
 		u.undone = true
 	}
-	return nil
+	return s.restoreAbsent(ledger, now())
 }
 
 // saveUsage runs one round of checkpoints.

@@ -16,8 +16,10 @@ const maxBacklog = 1 << 17
 
 // Link is one stream of a Member. It collects what is to be sent.
 type Link struct {
-	member *Member
-	notify func()
+	member        *Member
+	notify, onEnd func()
+	// seated is set once the agent has been told that it may open.
+	seated atomic.Bool
 	// opened is set once the agent has said all that it holds. Nothing is
 	// granted before that.
 	opened atomic.Bool
@@ -46,6 +48,9 @@ func (l *Link) Member() *Member { return l.member }
 // Opening reports whether the agent is still saying what it holds.
 func (l *Link) Opening() bool { return !l.opened.Load() }
 
+// Seated reports whether the agent has been told that it may open.
+func (l *Link) Seated() bool { return l.seated.Load() }
+
 // Ended reports whether Err would give an error.
 func (l *Link) Ended() bool { return l.ended.Load() }
 
@@ -65,6 +70,7 @@ func (l *Link) Drain(now time.Duration) (protocol.Update, bool) {
 	update.Answers = fifo.Take(&next.Answers, protocol.MaxItems)
 	update.Grants = fifo.Take(&next.Grants, protocol.MaxItems-len(update.Answers))
 	update.Levels = fifo.Take(&next.Levels, protocol.MaxItems-len(update.Answers)-len(update.Grants))
+	update.Tickets = fifo.Take(&next.Tickets, protocol.MaxItems-len(update.Answers)-len(update.Grants)-len(update.Levels))
 	next.Rules, next.Replay = nil, false
 	l.pending = l.backlog() > 0
 	if !l.pending {
@@ -82,7 +88,7 @@ func (l *Link) Backlog() int {
 }
 
 func (l *Link) backlog() int {
-	return len(l.next.Answers) + len(l.next.Grants) + len(l.next.Levels)
+	return len(l.next.Answers) + len(l.next.Grants) + len(l.next.Levels) + len(l.next.Tickets)
 }
 
 // KeepsUp reports whether the agent can take news that it has not asked for.
@@ -109,6 +115,7 @@ func (l *Link) endLocked(reason error) {
 		l.err, l.next = reason, protocol.Update{}
 		l.ended.Store(true)
 		l.notify()
+		l.onEnd()
 	}
 }
 
@@ -163,6 +170,20 @@ func (l *Link) Tell(levels ...protocol.Level) {
 	l.post(func(next *protocol.Update) { next.Levels = extend(next.Levels, levels) })
 }
 
+// TellTickets sends tickets.
+func (l *Link) TellTickets(tickets ...protocol.Ticket) {
+	l.post(func(next *protocol.Update) { next.Tickets = append(next.Tickets, tickets...) })
+}
+
+// SetUnconfirmed tells the agent at once what its next receipt would.
+func (l *Link) SetUnconfirmed(unconfirmed bool) {
+	l.post(func(next *protocol.Update) {
+		if next.Unconfirmed != unconfirmed {
+			next.Unconfirmed, next.Lease = unconfirmed, 0
+		}
+	})
+}
+
 // Grant sends a grant and returns its number on this stream, which is at least 1.
 func (l *Link) Grant(grant protocol.Grant) (serial uint64) {
 	serial = 1
@@ -183,7 +204,7 @@ func (l *Link) AskForReplay() { l.post(func(next *protocol.Update) { next.Replay
 // SetSeats places the agent, which lets it open. A later change travels with
 // the next update.
 func (l *Link) SetSeats(seats []protocol.Seat) {
-	l.member.seated.Store(true)
+	l.seated.Store(true)
 	if l.replaceSeats(seats) == 0 {
 		l.post(func(*protocol.Update) {})
 	}

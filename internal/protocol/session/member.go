@@ -14,14 +14,16 @@ type Member struct {
 	id       protocol.AgentID
 	joinedAt time.Duration
 
-	link       atomic.Pointer[Link]
-	expires    atomic.Int64 // when its shares can no longer be valid
-	heard      atomic.Int64
-	applied    atomic.Uint64
-	durable    atomic.Uint64
-	seated     atomic.Bool
-	wallOffset atomic.Int64
-	roundTrip  atomic.Int64
+	link     atomic.Pointer[Link]
+	expires  atomic.Int64 // when its shares can no longer be valid
+	heard    atomic.Int64
+	applied  atomic.Uint64
+	durable  atomic.Uint64
+	unlisted atomic.Bool
+	// confirmedUntil is expires, counting only the leases that were confirmed.
+	confirmedUntil atomic.Int64
+	wallOffset     atomic.Int64
+	roundTrip      atomic.Int64
 
 	// turn is held while a report is taken or the member is removed.
 	turn    sync.Mutex
@@ -59,6 +61,18 @@ func (m *Member) Heard() time.Duration { return time.Duration(m.heard.Load()) }
 
 // Expires returns when the agent's shares can no longer be valid.
 func (m *Member) Expires() time.Duration { return time.Duration(m.expires.Load()) }
+
+// ConfirmedUntil is Expires, counting only the leases that were confirmed.
+func (m *Member) ConfirmedUntil() time.Duration { return time.Duration(m.confirmedUntil.Load()) }
+
+// Unlisted reports whether the agent is served without being on the stored roster.
+func (m *Member) Unlisted() bool { return m.unlisted.Load() }
+
+// SetUnlisted changes that.
+func (m *Member) SetUnlisted(unlisted bool) { m.unlisted.Store(unlisted) }
+
+// Keys lists the keys for which the member has a share or demand.
+func (m *Member) Keys() []protocol.Key { return m.keys(false) }
 
 // JoinedAt returns when the agent first came to this server.
 func (m *Member) JoinedAt() time.Duration { return m.joinedAt }

@@ -14,6 +14,9 @@ import (
 
 // Members is a server's agents. Its zero value is empty.
 type Members struct {
+	// OnEnd, if set, is called under locks when a stream ends, and must not block.
+	OnEnd func()
+
 	mu   sync.Mutex
 	byID map[protocol.AgentID]*Member
 	// list is in order of arrival. It is replaced, never changed, so that it
@@ -36,12 +39,43 @@ func (ms *Members) Join(now time.Duration, hello protocol.Hello, first protocol.
 		}
 		m = &Member{id: hello.ID, joinedAt: now, firstLive: math.MaxUint64}
 	}
-	link := &Link{member: m, notify: notify, next: first}
+	link := &Link{member: m, notify: notify, onEnd: ms.ended, next: first}
 	m.connect(now, hello.Name, link)
 	if !known {
 		ms.add(m)
 	}
 	return link, nil
+}
+
+func (ms *Members) ended() {
+	if ms.OnEnd != nil {
+		ms.OnEnd()
+	}
+}
+
+// Restore adds an agent whose stream to an earlier server ended, as though it had just
+// told this one what it holds. Its tickets are age older than they say.
+func (ms *Members) Restore(now time.Duration, absent *protocol.Absent, age time.Duration, handler Handler) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if ms.byID[absent.ID] != nil {
+		return
+	}
+	m := &Member{id: absent.ID, joinedAt: tokens.LongAgo, firstLive: math.MaxUint64}
+	link := &Link{member: m, notify: func() {}, onEnd: func() {}}
+	link.Close()
+	m.link.Store(link)
+	m.applied.Store(absent.Applied)
+	m.expires.Store(int64(now + absent.Lease))
+	m.confirmedUntil.Store(int64(m.Expires()))
+	ms.add(m)
+	// Its holdings are as of its lease's end, and its tickets as of when they were stored.
+	for _, report := range []protocol.Report{
+		{Clock: max(now, m.Expires()), Usages: slices.Clone(absent.Usages)},
+		{Clock: now - min(age, protocol.MaxAge), Tickets: absent.Tickets},
+	} {
+		link.apply(&Report{Report: &report, Link: link, Now: now, Fresh: true}, handler)
+	}
 }
 
 func (ms *Members) add(m *Member) {
@@ -88,15 +122,15 @@ func (ms *Members) NextExpiry() time.Duration {
 	return next
 }
 
-// Expire removes the members whose leases have ended, and returns their ids. The
+// Expire removes the members whose leases have ended, and returns them. The
 // handler forgets all that each held before the same agent can join again.
-func (ms *Members) Expire(now time.Duration, handler Handler) (gone []protocol.AgentID) {
+func (ms *Members) Expire(now time.Duration, handler Handler) (gone []*Member) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	for _, m := range ms.All() {
 		if m.expired(now) && m.expire(now, handler) {
 			delete(ms.byID, m.id)
-			gone = append(gone, m.id)
+			gone = append(gone, m)
 		}
 	}
 	if len(gone) > 0 {

@@ -55,7 +55,7 @@ func (l *Link) Take(now time.Duration, report *protocol.Report, handler Handler)
 	m.current = Report{Report: report, Link: l, Now: now, Fresh: fresh}
 	defer func() { m.current = Report{} }()
 
-	receipt := handler.Receipt(now)
+	receipt := handler.Receipt(now, m)
 	l.apply(&m.current, handler)
 	if report.Closing {
 		l.closing.Store(true)
@@ -68,7 +68,7 @@ func (l *Link) Take(now time.Duration, report *protocol.Report, handler Handler)
 // check ends the link of an agent that breaks the protocol.
 func (l *Link) check(now time.Duration, report *protocol.Report, fresh bool) error {
 	asksEarly := len(report.Asks) > 0 && !report.Opened && l.Opening()
-	if !l.member.seated.Load() || l.closing.Load() && !report.Replay || asksEarly || !fresh && !report.Replay || !report.Valid() {
+	if !l.Seated() || l.closing.Load() && !report.Replay || asksEarly || !fresh && !report.Replay || !report.Valid() {
 		l.end(ErrNonsense)
 	}
 	l.checkReading(now, report)
@@ -84,6 +84,9 @@ func (l *Link) apply(r *Report, handler Handler) {
 	}
 	if len(r.Usages) > 0 {
 		l.applyUsages(r, handler)
+	}
+	if len(r.Tickets)+len(r.Inquiries) > 0 || r.Opened {
+		handler.Tickets(r)
 	}
 	if r.Opened && !r.Replay {
 		l.opened.Store(true)
@@ -120,13 +123,16 @@ func (l *Link) acknowledge(report *protocol.Report, receipt Receipt) {
 	if l.Opening() {
 		receipt.Lease = 0
 	}
+	if receipt.Lease > 0 && !receipt.Unconfirmed {
+		m.confirmedUntil.Store(int64(m.Expires()))
+	}
 	if receipt.Durable {
 		m.durable.Store(m.applied.Load())
 	}
 	l.post(func(next *protocol.Update) {
 		next.Interval, next.RoundTrip, next.Durable = receipt.Interval, receipt.RoundTrip, m.durable.Load()
 		if !report.Replay {
-			next.Echo, next.Lease = report.Sent, receipt.Lease
+			next.Echo, next.Lease, next.Unconfirmed = report.Sent, receipt.Lease, receipt.Unconfirmed
 		}
 		// Only the replay of a provisional report, which goes in order, may move
 		// the acknowledgement past it.

@@ -43,11 +43,13 @@ type Server interface {
 // called in this order, for one report of an agent at a time.
 type Handler interface {
 	// Receipt says how a report that comes now is to be acknowledged.
-	Receipt(now time.Duration) Receipt
+	Receipt(now time.Duration, from *Member) Receipt
 	Record(r *Report, record *protocol.Record)
 	// Usage counts a usage if the report is fresh, and fills in the key's state.
 	// It reports false for a key that has no limit.
 	Usage(r *Report, usage *protocol.Usage, state *protocol.State) bool
+	// Tickets takes tickets and inquiries. It is also called at the end of an opening.
+	Tickets(r *Report)
 	Cancel(r *Report, cancel protocol.Cancel)
 	Asks(r *Report)
 	// Forget ends an agent's part in a key.
@@ -61,6 +63,8 @@ type Receipt struct {
 	RoundTrip time.Duration
 	// Lease is zero to leave the agent's lease as it is.
 	Lease time.Duration
+	// Unconfirmed says that another replica may lead.
+	Unconfirmed bool
 	// Provisional has the agent keep the report, because the states that it gets
 	// back could not be handed to another leader.
 	Provisional bool

@@ -29,6 +29,7 @@ func (e *served) confineReport(report *protocol.Report) {
 	report.Records = slices.DeleteFunc(report.Records, func(r protocol.Record) bool { return e.hidden(r.Key) })
 	report.Usages = slices.DeleteFunc(report.Usages, func(u protocol.Usage) bool { return e.hidden(u.Key) })
 	report.Cancels = slices.DeleteFunc(report.Cancels, func(c protocol.Cancel) bool { return e.hidden(c.Key) })
+	report.Tickets = slices.DeleteFunc(report.Tickets, func(t protocol.Ticket) bool { return e.hidden(t.Key) })
 	report.Asks = slices.DeleteFunc(report.Asks, func(ask protocol.Ask) bool {
 		part := slices.IndexFunc(ask.Parts, func(p protocol.Part) bool { return e.hidden(p.Key) })
 		if part >= 0 {
@@ -38,10 +39,17 @@ func (e *served) confineReport(report *protocol.Report) {
 	})
 }
 
-// confineUpdate takes out the levels that go to every agent, such as a pause's.
+// confineUpdate takes out the levels that go to every agent, such as a pause's, and
+// makes other teams' tickets look ended.
 func (e *served) confineUpdate(update *protocol.Update) {
-	if e.caller.Confined() {
-		update.Levels = slices.DeleteFunc(update.Levels, func(l protocol.Level) bool { return e.hidden(l.Key) })
+	if !e.caller.Confined() {
+		return
+	}
+	update.Levels = slices.DeleteFunc(update.Levels, func(l protocol.Level) bool { return e.hidden(l.Key) })
+	for i, ticket := range update.Tickets {
+		if e.hidden(ticket.Key) {
+			update.Tickets[i] = protocol.Ticket{ID: ticket.ID}
+		}
 	}
 }
 

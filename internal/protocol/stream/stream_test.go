@@ -106,8 +106,8 @@ func (s *server) open(id protocol.AgentID, token string, held *rules.Set) *agent
 func (s *server) join(id protocol.AgentID, token string) *agent {
 	a := s.open(id, token, nil)
 	a.next(hasRules)
-	if roster, changed := s.ledger.Roster(); changed {
-		s.ledger.RosterStored(roster)
+	if roster, changed := s.ledger.Roster(0); changed {
+		s.ledger.RosterStored(roster.Present)
 	}
 	require.NoError(s.t, a.send(protocol.Report{Opened: true}))
 	return a

@@ -36,6 +36,12 @@ func (e *encoder) report(field protowire.Number, report *protocol.Report) {
 	e.duration(15, report.Delay)
 	e.duration(16, report.Wall)
 	e.duration(17, report.RoundTrip)
+	for i := range report.Tickets {
+		e.ticket(18, &report.Tickets[i])
+	}
+	for _, inquiry := range report.Inquiries {
+		e.inquiry(19, inquiry)
+	}
 	e.end(start)
 }
 
@@ -84,6 +90,12 @@ func (d *decoder) report(data []byte, report *protocol.Report) {
 			report.Wall = c.duration()
 		case 17:
 			report.RoundTrip = c.duration()
+		case 18:
+			d.item()
+			report.Tickets = append(report.Tickets, d.ticket(c.bytes))
+		case 19:
+			d.item()
+			report.Inquiries = append(report.Inquiries, d.inquiry(c.bytes))
 		}
 	}
 }
@@ -96,6 +108,7 @@ func (e *encoder) usage(field protowire.Number, usage *protocol.Usage) {
 	}
 	e.int(3, usage.InUse)
 	e.int(4, usage.Withheld)
+	e.duration(5, usage.Keep)
 	e.int(7, usage.Refused)
 	e.duration(8, usage.Pause)
 	e.int(9, usage.Holds)
@@ -124,6 +137,8 @@ func (d *decoder) usage(data []byte) (usage protocol.Usage) {
 			usage.InUse = c.int()
 		case 4:
 			usage.Withheld = c.int()
+		case 5:
+			usage.Keep = c.duration()
 		case 7:
 			usage.Refused = c.int()
 		case 8:

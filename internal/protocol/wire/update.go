@@ -35,6 +35,10 @@ func (e *encoder) update(field protowire.Number, update *protocol.Update) {
 	e.uint(12, update.Durable)
 	e.duration(13, update.RoundTrip)
 	e.int(14, int64(update.MaxAsks))
+	e.bool(16, update.Unconfirmed)
+	for i := range update.Tickets {
+		e.ticket(15, &update.Tickets[i])
+	}
 	e.end(start)
 }
 
@@ -76,6 +80,11 @@ func (d *decoder) update(data []byte, update *protocol.Update) {
 			update.RoundTrip = c.duration()
 		case 14:
 			update.MaxAsks = int(c.int())
+		case 16:
+			update.Unconfirmed = c.bool()
+		case 15:
+			d.item()
+			update.Tickets = append(update.Tickets, d.ticket(c.bytes))
 		}
 	}
 }

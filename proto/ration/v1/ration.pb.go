@@ -53,6 +53,9 @@ const (
 	Source_SOURCE_OVERDRAFT Source = 1
 	// It corrects a cost after the decision. Only this can be negative.
 	Source_SOURCE_ADJUSTMENT Source = 2
+	// An ask that the report's term admitted while it waited for agents. That term
+	// has counted it, but could tell no later one.
+	Source_SOURCE_GUESSED Source = 3
 )
 
 // Enum value maps for Source.
@@ -61,11 +64,13 @@ var (
 		0: "SOURCE_FROM_SHARE",
 		1: "SOURCE_OVERDRAFT",
 		2: "SOURCE_ADJUSTMENT",
+		3: "SOURCE_GUESSED",
 	}
 	Source_value = map[string]int32{
 		"SOURCE_FROM_SHARE": 0,
 		"SOURCE_OVERDRAFT":  1,
 		"SOURCE_ADJUSTMENT": 2,
+		"SOURCE_GUESSED":    3,
 	}
 )
 
@@ -502,8 +507,8 @@ func (x *Hello) GetFailed() []byte {
 	return nil
 }
 
-// Report is an agent's message. It holds at most 2,048 records, usages, parts
-// of asks and cancels in all, which keeps it under gRPC's 4 MiB.
+// Report is an agent's message. Its lists hold at most 2,048 items in all,
+// counting an ask by its parts, which keeps it under gRPC's 4 MiB.
 type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Numbers an agent's reports across all its streams.
@@ -535,10 +540,14 @@ type Report struct {
 	// this is answered and, if it concerns slow keys, durable.
 	Closing bool `protobuf:"varint,9,opt,name=closing,proto3" json:"closing,omitempty"`
 	// The states that the agent remembers, for a new leader.
-	Records       []*Record `protobuf:"bytes,10,rep,name=records,proto3" json:"records,omitempty"`
-	Usages        []*Usage  `protobuf:"bytes,11,rep,name=usages,proto3" json:"usages,omitempty"`
-	Asks          []*Ask    `protobuf:"bytes,12,rep,name=asks,proto3" json:"asks,omitempty"`
-	Cancels       []*Cancel `protobuf:"bytes,13,rep,name=cancels,proto3" json:"cancels,omitempty"`
+	Records []*Record `protobuf:"bytes,10,rep,name=records,proto3" json:"records,omitempty"`
+	Usages  []*Usage  `protobuf:"bytes,11,rep,name=usages,proto3" json:"usages,omitempty"`
+	Asks    []*Ask    `protobuf:"bytes,12,rep,name=asks,proto3" json:"asks,omitempty"`
+	Cancels []*Cancel `protobuf:"bytes,13,rep,name=cancels,proto3" json:"cancels,omitempty"`
+	// The tickets that have begun, changed or ended. An opening has all that are
+	// open. To send another daemon's ticket is to take it over.
+	Tickets       []*Ticket  `protobuf:"bytes,18,rep,name=tickets,proto3" json:"tickets,omitempty"`
+	Inquiries     []*Inquiry `protobuf:"bytes,19,rep,name=inquiries,proto3" json:"inquiries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +701,20 @@ func (x *Report) GetCancels() []*Cancel {
 	return nil
 }
 
+func (x *Report) GetTickets() []*Ticket {
+	if x != nil {
+		return x.Tickets
+	}
+	return nil
+}
+
+func (x *Report) GetInquiries() []*Inquiry {
+	if x != nil {
+		return x.Inquiries
+	}
+	return nil
+}
+
 // Key names one bucket. Checkpoints store it: see Record.
 type Key struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -800,7 +823,8 @@ func (x *Share) GetCap() int64 {
 	return 0
 }
 
-// Usage is what happened to a key on one agent since its last Usage.
+// Usage is what happened to a key on one agent since its last Usage. The roster
+// stores it: see Absent.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   *Key                   `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -811,6 +835,9 @@ type Usage struct {
 	// So many of the share's charges were not reported by a daemon's process, which
 	// died holding them.
 	Withheld int64 `protobuf:"zigzag64,4,opt,name=withheld,proto3" json:"withheld,omitempty"`
+	// The longest ttl for which a daemon may issue the share's permits. Should it
+	// die, the leader keeps the share for that long.
+	Keep int64 `protobuf:"zigzag64,5,opt,name=keep,proto3" json:"keep,omitempty"`
 	// The cost that the agent turned away by itself.
 	Refused int64 `protobuf:"zigzag64,7,opt,name=refused,proto3" json:"refused,omitempty"`
 	// How long the whole fleet should refuse the key.
@@ -887,6 +914,13 @@ func (x *Usage) GetInUse() int64 {
 func (x *Usage) GetWithheld() int64 {
 	if x != nil {
 		return x.Withheld
+	}
+	return 0
+}
+
+func (x *Usage) GetKeep() int64 {
+	if x != nil {
+		return x.Keep
 	}
 	return 0
 }
@@ -1189,6 +1223,223 @@ func (x *Cancel) GetKey() *Key {
 	return nil
 }
 
+// Ticket is a permit or a reservation that a daemon holds for a remote caller. The
+// leader keeps it for its ttl after the daemon has ended. The roster stores it: see Absent.
+type Ticket struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random, and never zero.
+	Id  uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Key *Key   `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// Zero if the ticket has ended, or is not the reader's any more.
+	Ttl int64 `protobuf:"zigzag64,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// At least the time since it was issued.
+	Age    int64 `protobuf:"zigzag64,4,opt,name=age,proto3" json:"age,omitempty"`
+	Permit bool  `protobuf:"varint,5,opt,name=permit,proto3" json:"permit,omitempty"`
+	// A reservation's estimate, or the permits that were taken.
+	Cost          int64 `protobuf:"zigzag64,6,opt,name=cost,proto3" json:"cost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ticket) Reset() {
+	*x = Ticket{}
+	mi := &file_ration_v1_ration_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ticket) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ticket) ProtoMessage() {}
+
+func (x *Ticket) ProtoReflect() protoreflect.Message {
+	mi := &file_ration_v1_ration_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
+func (*Ticket) Descriptor() ([]byte, []int) {
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Ticket) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Ticket) GetKey() *Key {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Ticket) GetTtl() int64 {
+	if x != nil {
+		return x.Ttl
+	}
+	return 0
+}
+
+func (x *Ticket) GetAge() int64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+func (x *Ticket) GetPermit() bool {
+	if x != nil {
+		return x.Permit
+	}
+	return false
+}
+
+func (x *Ticket) GetCost() int64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+// Inquiry asks whether another daemon's ticket is open. A new leader that cannot
+// tell yet does not answer.
+type Inquiry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Inquiry) Reset() {
+	*x = Inquiry{}
+	mi := &file_ration_v1_ration_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Inquiry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Inquiry) ProtoMessage() {}
+
+func (x *Inquiry) ProtoReflect() protoreflect.Message {
+	mi := &file_ration_v1_ration_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
+func (*Inquiry) Descriptor() ([]byte, []int) {
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Inquiry) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+// Absent is an agent whose stream has ended. It is never sent: the roster in etcd
+// stores it, so its fields and theirs keep their numbers, as Record's do.
+type Absent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Its last report that was counted.
+	Applied uint64 `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
+	// How much longer its shares can be valid. It may be negative.
+	Lease int64 `protobuf:"zigzag64,3,opt,name=lease,proto3" json:"lease,omitempty"`
+	// The most that it can hold of each key.
+	Usages        []*Usage  `protobuf:"bytes,4,rep,name=usages,proto3" json:"usages,omitempty"`
+	Tickets       []*Ticket `protobuf:"bytes,5,rep,name=tickets,proto3" json:"tickets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Absent) Reset() {
+	*x = Absent{}
+	mi := &file_ration_v1_ration_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Absent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Absent) ProtoMessage() {}
+
+func (x *Absent) ProtoReflect() protoreflect.Message {
+	mi := &file_ration_v1_ration_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Absent.ProtoReflect.Descriptor instead.
+func (*Absent) Descriptor() ([]byte, []int) {
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Absent) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Absent) GetApplied() uint64 {
+	if x != nil {
+		return x.Applied
+	}
+	return 0
+}
+
+func (x *Absent) GetLease() int64 {
+	if x != nil {
+		return x.Lease
+	}
+	return 0
+}
+
+func (x *Absent) GetUsages() []*Usage {
+	if x != nil {
+		return x.Usages
+	}
+	return nil
+}
+
+func (x *Absent) GetTickets() []*Ticket {
+	if x != nil {
+		return x.Tickets
+	}
+	return nil
+}
+
 // Record is a remembered state, from an agent or a checkpoint.
 //
 // Checkpoints in etcd store records in this encoding, and outlive any version
@@ -1208,7 +1459,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ration_v1_ration_proto_msgTypes[12]
+	mi := &file_ration_v1_ration_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +1471,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[12]
+	mi := &file_ration_v1_ration_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +1484,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{12}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Record) GetKey() *Key {
@@ -1302,7 +1553,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_ration_v1_ration_proto_msgTypes[13]
+	mi := &file_ration_v1_ration_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1565,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[13]
+	mi := &file_ration_v1_ration_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1578,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{13}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *State) GetTerm() int64 {
@@ -1428,8 +1679,8 @@ func (x *State) GetSinceReset() int64 {
 	return 0
 }
 
-// Update is a server's message. It holds at most 2,048 answers, grants and
-// levels in all. Agents apply its fields in this order.
+// Update is a server's message. It holds at most 2,048 answers, grants, levels
+// and tickets in all. Agents apply its fields in this order.
 type Update struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The leader's term. A daemon uses a negative number of its own.
@@ -1450,12 +1701,18 @@ type Update struct {
 	// If set, renews every share for this long from the agent's clock reading `echo`.
 	Lease int64 `protobuf:"zigzag64,5,opt,name=lease,proto3" json:"lease,omitempty"`
 	Echo  int64 `protobuf:"zigzag64,6,opt,name=echo,proto3" json:"echo,omitempty"`
+	// The leader cannot confirm with etcd that it leads, or has not listed this agent
+	// there. The lease then covers only flagged decisions, and none under the outage
+	// policy deny. The agent looks for another leader meanwhile.
+	Unconfirmed bool `protobuf:"varint,16,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	// Asks, once, for the unacknowledged reports again. A new leader acknowledges
 	// nothing until it has heard from every agent.
 	Replay  bool      `protobuf:"varint,7,opt,name=replay,proto3" json:"replay,omitempty"`
 	Answers []*Answer `protobuf:"bytes,8,rep,name=answers,proto3" json:"answers,omitempty"`
 	Grants  []*Grant  `protobuf:"bytes,9,rep,name=grants,proto3" json:"grants,omitempty"`
 	Levels  []*Level  `protobuf:"bytes,10,rep,name=levels,proto3" json:"levels,omitempty"`
+	// Answers inquiries, and names the tickets that another daemon has taken over.
+	Tickets []*Ticket `protobuf:"bytes,15,rep,name=tickets,proto3" json:"tickets,omitempty"`
 	// The last report that the agent need not keep.
 	Acked uint64 `protobuf:"varint,11,opt,name=acked,proto3" json:"acked,omitempty"`
 	// The last report whose effects on slow keys are in etcd.
@@ -1466,7 +1723,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_ration_v1_ration_proto_msgTypes[14]
+	mi := &file_ration_v1_ration_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1478,7 +1735,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[14]
+	mi := &file_ration_v1_ration_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1491,7 +1748,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{14}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Update) GetTerm() int64 {
@@ -1550,6 +1807,13 @@ func (x *Update) GetEcho() int64 {
 	return 0
 }
 
+func (x *Update) GetUnconfirmed() bool {
+	if x != nil {
+		return x.Unconfirmed
+	}
+	return false
+}
+
 func (x *Update) GetReplay() bool {
 	if x != nil {
 		return x.Replay
@@ -1574,6 +1838,13 @@ func (x *Update) GetGrants() []*Grant {
 func (x *Update) GetLevels() []*Level {
 	if x != nil {
 		return x.Levels
+	}
+	return nil
+}
+
+func (x *Update) GetTickets() []*Ticket {
+	if x != nil {
+		return x.Tickets
 	}
 	return nil
 }
@@ -1603,7 +1874,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_ration_v1_ration_proto_msgTypes[15]
+	mi := &file_ration_v1_ration_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1886,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[15]
+	mi := &file_ration_v1_ration_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +1899,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{15}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Seat) GetPosition() int64 {
@@ -1666,7 +1937,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_ration_v1_ration_proto_msgTypes[16]
+	mi := &file_ration_v1_ration_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1949,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[16]
+	mi := &file_ration_v1_ration_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1962,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{16}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -1758,7 +2029,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_ration_v1_ration_proto_msgTypes[17]
+	mi := &file_ration_v1_ration_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1770,7 +2041,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[17]
+	mi := &file_ration_v1_ration_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1783,7 +2054,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{17}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Grant) GetKey() *Key {
@@ -1827,7 +2098,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_ration_v1_ration_proto_msgTypes[18]
+	mi := &file_ration_v1_ration_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1839,7 +2110,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[18]
+	mi := &file_ration_v1_ration_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1852,7 +2123,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{18}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Level) GetKey() *Key {
@@ -1899,7 +2170,7 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12!\n" +
 	"\frules_digest\x18\x03 \x01(\x04R\vrulesDigest\x12\x16\n" +
-	"\x06failed\x18\x04 \x01(\fR\x06failed\"\xd9\x03\n" +
+	"\x06failed\x18\x04 \x01(\fR\x06failed\"\xb8\x04\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x12R\x04term\x12\x12\n" +
@@ -1919,18 +2190,21 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	" \x03(\v2\x11.ration.v1.RecordR\arecords\x12(\n" +
 	"\x06usages\x18\v \x03(\v2\x10.ration.v1.UsageR\x06usages\x12\"\n" +
 	"\x04asks\x18\f \x03(\v2\x0e.ration.v1.AskR\x04asks\x12+\n" +
-	"\acancels\x18\r \x03(\v2\x11.ration.v1.CancelR\acancels\"-\n" +
+	"\acancels\x18\r \x03(\v2\x11.ration.v1.CancelR\acancels\x12+\n" +
+	"\atickets\x18\x12 \x03(\v2\x11.ration.v1.TicketR\atickets\x120\n" +
+	"\tinquiries\x18\x13 \x03(\v2\x12.ration.v1.InquiryR\tinquiries\"-\n" +
 	"\x03Key\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\fR\x04rule\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"-\n" +
 	"\x05Share\x12\x12\n" +
 	"\x04rate\x18\x01 \x01(\x12R\x04rate\x12\x10\n" +
-	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\xf0\x02\n" +
+	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\x84\x03\n" +
 	"\x05Usage\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12+\n" +
 	"\acharges\x18\x02 \x03(\v2\x11.ration.v1.ChargeR\acharges\x12\x15\n" +
 	"\x06in_use\x18\x03 \x01(\x12R\x05inUse\x12\x1a\n" +
-	"\bwithheld\x18\x04 \x01(\x12R\bwithheld\x12\x18\n" +
+	"\bwithheld\x18\x04 \x01(\x12R\bwithheld\x12\x12\n" +
+	"\x04keep\x18\x05 \x01(\x12R\x04keep\x12\x18\n" +
 	"\arefused\x18\a \x01(\x12R\arefused\x12\x14\n" +
 	"\x05pause\x18\b \x01(\x12R\x05pause\x12\x14\n" +
 	"\x05holds\x18\t \x01(\x12R\x05holds\x12\x1b\n" +
@@ -1954,7 +2228,22 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04cost\x18\x02 \x01(\x12R\x04cost\":\n" +
 	"\x06Cancel\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12 \n" +
-	"\x03key\x18\x02 \x01(\v2\x0e.ration.v1.KeyR\x03key\"|\n" +
+	"\x03key\x18\x02 \x01(\v2\x0e.ration.v1.KeyR\x03key\"\x8a\x01\n" +
+	"\x06Ticket\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12 \n" +
+	"\x03key\x18\x02 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12\x10\n" +
+	"\x03ttl\x18\x03 \x01(\x12R\x03ttl\x12\x10\n" +
+	"\x03age\x18\x04 \x01(\x12R\x03age\x12\x16\n" +
+	"\x06permit\x18\x05 \x01(\bR\x06permit\x12\x12\n" +
+	"\x04cost\x18\x06 \x01(\x12R\x04cost\"\x19\n" +
+	"\aInquiry\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\"\x9f\x01\n" +
+	"\x06Absent\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
+	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x14\n" +
+	"\x05lease\x18\x03 \x01(\x12R\x05lease\x12(\n" +
+	"\x06usages\x18\x04 \x03(\v2\x10.ration.v1.UsageR\x06usages\x12+\n" +
+	"\atickets\x18\x05 \x03(\v2\x11.ration.v1.TicketR\atickets\"|\n" +
 	"\x06Record\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12&\n" +
 	"\x05state\x18\x02 \x01(\v2\x10.ration.v1.StateR\x05state\x12\x10\n" +
@@ -1977,7 +2266,7 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x06in_use\x18\v \x01(\x12R\x05inUse\x12\x1a\n" +
 	"\bwithheld\x18\r \x01(\x12R\bwithheld\x12\x1f\n" +
 	"\vsince_reset\x18\x0e \x01(\x12R\n" +
-	"sinceReset\"\xa2\x03\n" +
+	"sinceReset\"\xf1\x03\n" +
 	"\x06Update\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x12R\x04term\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x12R\x05clock\x12\x1a\n" +
@@ -1987,12 +2276,14 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\bmax_asks\x18\x0e \x01(\x12R\amaxAsks\x12%\n" +
 	"\x05seats\x18\x04 \x03(\v2\x0f.ration.v1.SeatR\x05seats\x12\x14\n" +
 	"\x05lease\x18\x05 \x01(\x12R\x05lease\x12\x12\n" +
-	"\x04echo\x18\x06 \x01(\x12R\x04echo\x12\x16\n" +
+	"\x04echo\x18\x06 \x01(\x12R\x04echo\x12 \n" +
+	"\vunconfirmed\x18\x10 \x01(\bR\vunconfirmed\x12\x16\n" +
 	"\x06replay\x18\a \x01(\bR\x06replay\x12+\n" +
 	"\aanswers\x18\b \x03(\v2\x11.ration.v1.AnswerR\aanswers\x12(\n" +
 	"\x06grants\x18\t \x03(\v2\x10.ration.v1.GrantR\x06grants\x12(\n" +
 	"\x06levels\x18\n" +
-	" \x03(\v2\x10.ration.v1.LevelR\x06levels\x12\x14\n" +
+	" \x03(\v2\x10.ration.v1.LevelR\x06levels\x12+\n" +
+	"\atickets\x18\x0f \x03(\v2\x11.ration.v1.TicketR\atickets\x12\x14\n" +
 	"\x05acked\x18\v \x01(\x04R\x05acked\x12\x18\n" +
 	"\adurable\x18\f \x01(\x04R\adurable\"8\n" +
 	"\x04Seat\x12\x1a\n" +
@@ -2014,11 +2305,12 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x05Level\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12&\n" +
 	"\x05state\x18\x02 \x01(\v2\x10.ration.v1.StateR\x05state\x12\x18\n" +
-	"\acounted\x18\x03 \x01(\x12R\acounted*L\n" +
+	"\acounted\x18\x03 \x01(\x12R\acounted*`\n" +
 	"\x06Source\x12\x15\n" +
 	"\x11SOURCE_FROM_SHARE\x10\x00\x12\x14\n" +
 	"\x10SOURCE_OVERDRAFT\x10\x01\x12\x15\n" +
-	"\x11SOURCE_ADJUSTMENT\x10\x02*_\n" +
+	"\x11SOURCE_ADJUSTMENT\x10\x02\x12\x12\n" +
+	"\x0eSOURCE_GUESSED\x10\x03*_\n" +
 	"\aVerdict\x12\x13\n" +
 	"\x0fVERDICT_REFUSED\x10\x00\x12\x14\n" +
 	"\x10VERDICT_ADMITTED\x10\x01\x12\x15\n" +
@@ -2040,7 +2332,7 @@ func file_ration_v1_ration_proto_rawDescGZIP() []byte {
 }
 
 var file_ration_v1_ration_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_ration_v1_ration_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_ration_v1_ration_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_ration_v1_ration_proto_goTypes = []any{
 	(Source)(0),           // 0: ration.v1.Source
 	(Verdict)(0),          // 1: ration.v1.Verdict
@@ -2056,49 +2348,58 @@ var file_ration_v1_ration_proto_goTypes = []any{
 	(*Ask)(nil),           // 11: ration.v1.Ask
 	(*Part)(nil),          // 12: ration.v1.Part
 	(*Cancel)(nil),        // 13: ration.v1.Cancel
-	(*Record)(nil),        // 14: ration.v1.Record
-	(*State)(nil),         // 15: ration.v1.State
-	(*Update)(nil),        // 16: ration.v1.Update
-	(*Seat)(nil),          // 17: ration.v1.Seat
-	(*Answer)(nil),        // 18: ration.v1.Answer
-	(*Grant)(nil),         // 19: ration.v1.Grant
-	(*Level)(nil),         // 20: ration.v1.Level
+	(*Ticket)(nil),        // 14: ration.v1.Ticket
+	(*Inquiry)(nil),       // 15: ration.v1.Inquiry
+	(*Absent)(nil),        // 16: ration.v1.Absent
+	(*Record)(nil),        // 17: ration.v1.Record
+	(*State)(nil),         // 18: ration.v1.State
+	(*Update)(nil),        // 19: ration.v1.Update
+	(*Seat)(nil),          // 20: ration.v1.Seat
+	(*Answer)(nil),        // 21: ration.v1.Answer
+	(*Grant)(nil),         // 22: ration.v1.Grant
+	(*Level)(nil),         // 23: ration.v1.Level
 }
 var file_ration_v1_ration_proto_depIdxs = []int32{
 	5,  // 0: ration.v1.AgentMessage.hello:type_name -> ration.v1.Hello
 	6,  // 1: ration.v1.AgentMessage.report:type_name -> ration.v1.Report
-	16, // 2: ration.v1.ServerMessage.update:type_name -> ration.v1.Update
+	19, // 2: ration.v1.ServerMessage.update:type_name -> ration.v1.Update
 	4,  // 3: ration.v1.ServerMessage.replicas:type_name -> ration.v1.Replicas
-	14, // 4: ration.v1.Report.records:type_name -> ration.v1.Record
+	17, // 4: ration.v1.Report.records:type_name -> ration.v1.Record
 	9,  // 5: ration.v1.Report.usages:type_name -> ration.v1.Usage
 	11, // 6: ration.v1.Report.asks:type_name -> ration.v1.Ask
 	13, // 7: ration.v1.Report.cancels:type_name -> ration.v1.Cancel
-	7,  // 8: ration.v1.Usage.key:type_name -> ration.v1.Key
-	10, // 9: ration.v1.Usage.charges:type_name -> ration.v1.Charge
-	8,  // 10: ration.v1.Usage.held:type_name -> ration.v1.Share
-	0,  // 11: ration.v1.Charge.source:type_name -> ration.v1.Source
-	12, // 12: ration.v1.Ask.parts:type_name -> ration.v1.Part
-	7,  // 13: ration.v1.Part.key:type_name -> ration.v1.Key
-	7,  // 14: ration.v1.Cancel.key:type_name -> ration.v1.Key
-	7,  // 15: ration.v1.Record.key:type_name -> ration.v1.Key
-	15, // 16: ration.v1.Record.state:type_name -> ration.v1.State
-	17, // 17: ration.v1.Update.seats:type_name -> ration.v1.Seat
-	18, // 18: ration.v1.Update.answers:type_name -> ration.v1.Answer
-	19, // 19: ration.v1.Update.grants:type_name -> ration.v1.Grant
-	20, // 20: ration.v1.Update.levels:type_name -> ration.v1.Level
-	1,  // 21: ration.v1.Answer.verdict:type_name -> ration.v1.Verdict
-	15, // 22: ration.v1.Answer.states:type_name -> ration.v1.State
-	7,  // 23: ration.v1.Grant.key:type_name -> ration.v1.Key
-	8,  // 24: ration.v1.Grant.share:type_name -> ration.v1.Share
-	7,  // 25: ration.v1.Level.key:type_name -> ration.v1.Key
-	15, // 26: ration.v1.Level.state:type_name -> ration.v1.State
-	2,  // 27: ration.v1.Ration.Connect:input_type -> ration.v1.AgentMessage
-	3,  // 28: ration.v1.Ration.Connect:output_type -> ration.v1.ServerMessage
-	28, // [28:29] is the sub-list for method output_type
-	27, // [27:28] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	14, // 8: ration.v1.Report.tickets:type_name -> ration.v1.Ticket
+	15, // 9: ration.v1.Report.inquiries:type_name -> ration.v1.Inquiry
+	7,  // 10: ration.v1.Usage.key:type_name -> ration.v1.Key
+	10, // 11: ration.v1.Usage.charges:type_name -> ration.v1.Charge
+	8,  // 12: ration.v1.Usage.held:type_name -> ration.v1.Share
+	0,  // 13: ration.v1.Charge.source:type_name -> ration.v1.Source
+	12, // 14: ration.v1.Ask.parts:type_name -> ration.v1.Part
+	7,  // 15: ration.v1.Part.key:type_name -> ration.v1.Key
+	7,  // 16: ration.v1.Cancel.key:type_name -> ration.v1.Key
+	7,  // 17: ration.v1.Ticket.key:type_name -> ration.v1.Key
+	9,  // 18: ration.v1.Absent.usages:type_name -> ration.v1.Usage
+	14, // 19: ration.v1.Absent.tickets:type_name -> ration.v1.Ticket
+	7,  // 20: ration.v1.Record.key:type_name -> ration.v1.Key
+	18, // 21: ration.v1.Record.state:type_name -> ration.v1.State
+	20, // 22: ration.v1.Update.seats:type_name -> ration.v1.Seat
+	21, // 23: ration.v1.Update.answers:type_name -> ration.v1.Answer
+	22, // 24: ration.v1.Update.grants:type_name -> ration.v1.Grant
+	23, // 25: ration.v1.Update.levels:type_name -> ration.v1.Level
+	14, // 26: ration.v1.Update.tickets:type_name -> ration.v1.Ticket
+	1,  // 27: ration.v1.Answer.verdict:type_name -> ration.v1.Verdict
+	18, // 28: ration.v1.Answer.states:type_name -> ration.v1.State
+	7,  // 29: ration.v1.Grant.key:type_name -> ration.v1.Key
+	8,  // 30: ration.v1.Grant.share:type_name -> ration.v1.Share
+	7,  // 31: ration.v1.Level.key:type_name -> ration.v1.Key
+	18, // 32: ration.v1.Level.state:type_name -> ration.v1.State
+	2,  // 33: ration.v1.Ration.Connect:input_type -> ration.v1.AgentMessage
+	3,  // 34: ration.v1.Ration.Connect:output_type -> ration.v1.ServerMessage
+	34, // [34:35] is the sub-list for method output_type
+	33, // [33:34] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_ration_v1_ration_proto_init() }
@@ -2123,7 +2424,7 @@ func file_ration_v1_ration_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ration_v1_ration_proto_rawDesc), len(file_ration_v1_ration_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -30,7 +30,7 @@ function health(status) {
 function showSummary(status) {
   const facts = [`Term ${status.term}`, plural(status.replicas.length, "replica"), plural(connected(status), "agent")];
   render($("summary"), facts.map((fact) => html("span", {}, fact)), health(status));
-  notify("etcd", status.unconfirmed && "The leader cannot reach etcd. Outage policies apply, and rules cannot be edited.");
+  notify("etcd", status.unconfirmed && "The leader cannot reach etcd. Decisions are flagged, rules that deny in an outage refuse, and rules cannot be edited.");
   notify("recovery", status.recovering && `A new leader is waiting for ${plural(status.missing_agents, "agent")}.`);
   notify("file", status.rules_file_error && `The last good rules stay in force: ${status.rules_file_error}`);
 }
