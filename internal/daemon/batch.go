@@ -235,7 +235,7 @@ func (b *batchStream) call(ctx context.Context, call *daemonv1.Call) {
 		b.decide(ctx, call.GetTag(), b.service.beginAcquire(ctx, verb.Acquire))
 	default:
 		id := cmp.Or(call.GetSettle().GetId(), call.GetRenew().GetId(), call.GetRelease().GetId())
-		if b.service.holds.knows(parseID(id)) {
+		if id == "" || b.service.holds.knows(parseID(id)) {
 			b.addAnswer(b.service.answer(ctx, call))
 		} else {
 			b.later(func() { b.addAnswer(b.service.answer(ctx, call)) })

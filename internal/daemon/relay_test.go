@@ -33,10 +33,11 @@ func TestProcessesAndRemoteCallersOfAllHostsShareOneLimit(t *testing.T) {
 	first, second := startHost(t, leader.Address), startHost(t, leader.Address)
 	spend(t, agenttest.Connect(t, first.GRPC).Limiter("plan"), 60)
 	first.expect(200, "wait", `{"rule": "plan", "cost": 30}`)
-	first.expect(200, "acquire", `{"rule": "pool", "timeout_ms": 20000, "ttl_ms": 3600000}`)
+	id := first.expect(200, "acquire", `{"rule": "pool", "timeout_ms": 20000, "ttl_ms": 3600000}`).fields.ID
 	second.expect(429, "acquire", `{"rule": "pool"}`)
 
 	first.Stop()
+	second.expect(200, "release", withID(id, ""))
 	second.expect(200, "acquire", `{"rule": "pool", "timeout_ms": 20000}`)
 	spend(t, agenttest.Connect(t, second.GRPC).Limiter("plan"), 10)
 	second.expect(429, "check", `{"rule": "plan"}`)

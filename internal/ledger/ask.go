@@ -103,7 +103,7 @@ func (l *Ledger) weigh(at tokens.Moment, a *account, ask *heldAsk, cost int64) p
 	book, p := a.shared.book, &a.shared.pressure
 	mayScan := a.shared.mayRepeat(at.Now, p.scannedAt, scanCost)
 	if mayScan {
-		p.scannedAt = at.Now
+		p.scannedAt, p.stranded = at.Now, book.Stranded()
 		a.topUp(at.Now)
 	}
 	switch {
@@ -113,7 +113,7 @@ func (l *Ledger) weigh(at tokens.Moment, a *account, ask *heldAsk, cost int64) p
 		return lacking
 	case book.Recalling():
 		return coming
-	case mayScan && a.pool.Level() >= cost && book.Recall(at.Now, l.Interval(), ask.link, cost):
+	case mayScan && a.recallable(at.Now) >= cost && book.Recall(at.Now, l.Interval(), ask.link, cost):
 		return coming
 	}
 	return lacking

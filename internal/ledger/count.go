@@ -74,6 +74,14 @@ func (c *count) available() int64 {
 	return c.pool.Level()
 }
 
+// recallable returns the most that a recall could make available. It looks at every holder.
+func (c *count) recallable(now time.Duration) int64 {
+	if book := c.tokenBook(); book != nil {
+		return c.pool.Level() - book.GoneExposure(now)
+	}
+	return c.pool.Level()
+}
+
 // inUse returns the permits that are acquired.
 func (c *count) inUse() int64 {
 	if c.shared != nil {

@@ -41,7 +41,7 @@ func (l *Ledger) refusesForOthers(at tokens.Moment, a *account, cost int64) bool
 	if _, afterMissing := l.sinceGaveUp(at.Now, a); afterMissing {
 		return true
 	}
-	return a.shared != nil && a.shared.book.Stranded() && a.pool.Level()-a.inUse() >= cost
+	return a.shared != nil && a.shared.pressure.stranded && a.pool.Level()-a.inUse() >= cost
 }
 
 // untilPayable returns the least time in which the pool can pay a cost.

@@ -26,6 +26,8 @@ type pressure struct {
 	refusedAt     time.Duration
 
 	scannedAt, splitAt time.Duration
+	// stranded is what the book said at the last scan.
+	stranded bool
 }
 
 func newPressure(now time.Duration) pressure {

@@ -250,6 +250,16 @@ type Seat struct {
 	Count    int
 }
 
+// Peers returns the number of agents that seats imply.
+func Peers(seats []Seat) uint64 {
+	peers := uint64(1)
+	for _, seat := range seats {
+		count := uint64(min(max(seat.Count, 1), MaxAgents))
+		peers = min(peers*count, 1<<32)
+	}
+	return peers
+}
+
 // Verdict is the outcome of an Ask.
 type Verdict uint8
 

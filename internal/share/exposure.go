@@ -51,6 +51,17 @@ func (b *Tokens) DescribeHolder(m *session.Member, usage *protocol.Usage) {
 	}
 }
 
+// GoneExposure is the Exposure of holders whose streams have ended.
+func (b *Tokens) GoneExposure(now time.Duration) int64 {
+	var milli int64
+	for _, h := range b.list {
+		if h.gone() {
+			milli = tokens.Add(milli, h.exposure(now))
+		}
+	}
+	return milli / milliPerToken
+}
+
 // beyondCaps returns what holders may have spent from their rates in a long silence, their
 // own or that of a daemon's process.
 func (b *Tokens) beyondCaps() (amount int64) {

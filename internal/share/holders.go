@@ -30,7 +30,6 @@ type holders struct {
 	recallEnds time.Duration
 	// Agents that joined after probationFrom are on probation.
 	probationFrom time.Duration
-	stranded      bool
 }
 
 func newHolders(key protocol.Key) holders { return holders{key: key, probationFrom: tokens.Forever} }
@@ -73,7 +72,6 @@ func (b *holders) Limit() allocator.Share { return b.limit }
 func (b *holders) Lent() allocator.Share  { return b.lent }
 func (b *holders) Pinned() int64          { return b.pinned }
 func (b *holders) HolderCount() int       { return len(b.list) }
-func (b *holders) Stranded() bool         { return b.stranded }
 func (b *holders) Recalling() bool        { return b.recalls > 0 }
 
 func (b *holders) Held() allocator.Share {

@@ -61,7 +61,6 @@ func (b *Tokens) Recall(now, _ time.Duration, link *session.Link, cost int64) bo
 		*holder
 		idle int64
 	}
-	b.noteGone()
 	var sources []source
 	var total int64
 	asker := b.index[link.Member()]

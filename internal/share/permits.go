@@ -139,7 +139,6 @@ func (b *Permits) Recall(now, interval time.Duration, _ *session.Link, cost int6
 	if now < b.recalledUntil {
 		return false
 	}
-	b.noteGone()
 	sources := slices.DeleteFunc(slices.Clone(b.list), func(h *holder) bool { return !h.link.Reachable() })
 	total := b.Reserve()
 	for _, h := range sources {
@@ -180,7 +179,7 @@ func (b *Permits) Split(now time.Duration, pressure Pressure) {
 			target += min(target/2, spare/int64(2*len(b.list)))
 		}
 		if !mayGrow {
-			target = min(target, h.booked.Cap)
+			target = min(target, h.inUse)
 		}
 		b.grant(h, target)
 	}

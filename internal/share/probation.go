@@ -1,6 +1,7 @@
 package share
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
@@ -26,29 +27,26 @@ func (b *holders) findGone(now time.Duration, lossy bool) (booked allocator.Shar
 	if lossy {
 		b.probationFrom = now - lossyProbation
 	}
-	return b.noteGone()
-}
-
-func (b *holders) noteGone() (booked allocator.Share) {
 	for _, h := range b.list {
 		if h.gone() {
 			b.probationFrom = min(b.probationFrom, h.member.LastSeen())
 			booked = booked.Plus(h.booked)
 		}
 	}
-	b.stranded = booked != none
 	return booked
+}
+
+// Stranded implements Lender.
+func (b *holders) Stranded() bool {
+	return slices.ContainsFunc(b.list, func(h *holder) bool { return h.booked != none && h.gone() })
 }
 
 func (b *holders) onProbation(h *holder) bool { return h.member.JoinedAt() > b.probationFrom }
 
 // claims appends each holder's claim on the split. It returns the demand of those who must ask instead.
 func (b *Tokens) claims(claims []allocator.Claim, pressure *Pressure) (_ []allocator.Claim, asking int64) {
-	var spare int64
-	if !pressure.Borrowed { // A daemon cannot tell what the whole key has to spare.
-		demand, _ := b.Demand()
-		spare = b.limit.Rate - demand - pressure.Demand
-	}
+	demand, _ := b.Demand()
+	spare := b.limit.Rate - demand - pressure.Demand
 	for _, h := range b.list {
 		claim := allocator.Claim{Demand: h.demand, Cost: h.cost}
 		// A share has up to half of its demand on top.

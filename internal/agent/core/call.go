@@ -131,6 +131,11 @@ func (c *Core) Abandon(now time.Duration, call *Call) (abandoned bool) {
 	return abandoned
 }
 
+// DecideNow leaves a call to the outage policies, unless done has had its decision already.
+func (c *Core) DecideNow(now time.Duration, call *Call) {
+	call.with(now, func() { call.decideWithoutServer(now) })
+}
+
 // with calls f with the call's entries locked and up to date.
 func (call *Call) with(now time.Duration, f func()) {
 	call.lock(now)

@@ -86,11 +86,6 @@ func (s *Status) setSeats(seats []protocol.Seat) {
 	if slices.Equal(s.Seats(), seats) {
 		return
 	}
-	peers := uint64(1)
-	for _, seat := range seats {
-		count := uint64(min(max(seat.Count, 1), protocol.MaxAgents))
-		peers = min(peers*count, 1<<32)
-	}
 	s.seats.Store(new(slices.Clone(seats)))
-	s.peers.Store(peers)
+	s.peers.Store(protocol.Peers(seats))
 }

@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +17,8 @@ type Pending struct {
 	call  *core.Call
 	// committed calls have charged something already, so no context ends them.
 	committed bool
+	// late is set if the call is to be decided, and not given up, at its deadline.
+	late func()
 	// then, if set, does what is left of the call once the core has answered.
 	then func(ration.Decision, error) (ration.Decision, error)
 
@@ -89,12 +92,19 @@ func (p *Pending) Await(ctx context.Context) (ration.Decision, error) {
 		p.agent.Gate.Release()
 	}
 	decision, err, then := p.decision, p.err, p.then
-	p.call, p.committed, p.then, p.holdsGate = nil, false, nil, false
+	p.call, p.committed, p.late, p.then, p.holdsGate = nil, false, nil, nil, false
 	p.agent.pendings.Put(p)
 	if then != nil {
 		return then(decision, err)
 	}
 	return decision, err
+}
+
+// AwaitOrDecide is Await for a caller who needs a decision by its deadline. The outage
+// policies then make it, and late is called first.
+func (p *Pending) AwaitOrDecide(ctx context.Context, late func()) (ration.Decision, error) {
+	p.late = late
+	return p.Await(ctx)
 }
 
 func (p *Pending) awaitCore(ctx context.Context) {
@@ -106,10 +116,13 @@ func (p *Pending) awaitCore(ctx context.Context) {
 	select {
 	case <-p.arrived:
 	case <-ended:
-		if p.agent.Core.Abandon(p.agent.Now(), p.call) {
+		if p.late != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			p.late()
+			p.agent.Core.DecideNow(p.agent.Now(), p.call)
+		} else if p.agent.Core.Abandon(p.agent.Now(), p.call) {
 			p.decision, p.err = ration.Decision{}, ctx.Err()
-		} else {
-			<-p.arrived
+			return
 		}
+		<-p.arrived
 	}
 }

@@ -34,13 +34,16 @@ func TestWhenTheLeaderIsTooSlowOnOutageDecides(t *testing.T) {
 	network.BlackHole()
 
 	caller := access.With(t.Context(), access.Identity{Role: access.Use})
-	for key, want := range map[string]ratelimitv3.RateLimitResponse_Code{"group": ok, "plan": over} {
+	call := func(key string) ratelimitv3.RateLimitResponse_Code {
 		response, err := service.ShouldRateLimit(announced{caller, time.Now().Add(20 * time.Millisecond)},
 			&ratelimitv3.RateLimitRequest{Domain: "shop", Descriptors: []*commonv3.RateLimitDescriptor{costing(4, entry(key, "quiet"))}})
 		require.NoError(t, err)
-		assert.Equal(t, want, response.GetOverallCode(), key)
+		return response.GetOverallCode()
 	}
-	assert.EqualValues(t, 2, service.Late())
+	assert.Equal(t, ok, call("group"))
+	assert.EqualValues(t, 1, service.Late())
+	assert.Equal(t, ok, call("plan"))
+	assert.Equal(t, over, call("plan"), "a late answer keeps to the bound of local")
 
 	network.Heal()
 	require.Eventually(t, func() bool {

@@ -2,8 +2,8 @@
 package envoy
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -79,18 +79,31 @@ func (s *Service) decideInTime(ctx context.Context, hits []hit) error {
 			}
 		}
 	}
-	err := s.decide(ctx, hits)
-	late := errors.Is(err, context.DeadlineExceeded)
-	if late {
-		s.late.Add(1)
-		decideAsOutage(hits)
-	} else if err != nil {
+	r := ruling{Service: s}
+	if err := r.decide(ctx, hits); err != nil {
 		return err
 	}
-	return s.chargeUnspent(hits, late)
+	if r.wasLate {
+		s.late.Add(1)
+	}
+	return s.chargeRefused(hits)
 }
 
-func (s *Service) decide(ctx context.Context, hits []hit) error {
+// ruling decides one request.
+type ruling struct {
+	*Service
+	wasLate bool
+}
+
+// await completes a call that has begun. Outage policies decide it at the deadline.
+func (s *ruling) await(ctx context.Context, pending *verbs.Pending, decision *ration.Decision) (err error) {
+	if pending != nil {
+		*decision, err = pending.AwaitOrDecide(ctx, func() { s.wasLate = true })
+	}
+	return err
+}
+
+func (s *ruling) decide(ctx context.Context, hits []hit) error {
 	checks := make([]ration.Check, 0, len(hits))
 	for _, h := range hits {
 		switch {
@@ -112,7 +125,8 @@ func (s *Service) decide(ctx context.Context, hits []hit) error {
 		return fmt.Errorf("%w: %d descriptors match a limit, and at most %d may", ration.ErrInvalid, len(checks), ration.MaxChecks)
 	}
 	var decision ration.Decision
-	err := s.agent.AllowAll(ctx, checks, &decision)
+	pending, err := s.agent.BeginAllowAll(checks, &decision)
+	err = cmp.Or(err, s.await(ctx, pending, &decision))
 	if err == nil {
 		s.explain(ctx, hits, decision, len(checks) == 1)
 	}
@@ -120,7 +134,7 @@ func (s *Service) decide(ctx context.Context, hits []hit) error {
 }
 
 // explain turns the one decision into a status for each descriptor.
-func (s *Service) explain(ctx context.Context, hits []hit, decision ration.Decision, alone bool) {
+func (s *ruling) explain(ctx context.Context, hits []hit, decision ration.Decision, alone bool) {
 	for _, h := range hits {
 		switch {
 		case h.Cost == 0 || h.neverFits():
@@ -145,9 +159,10 @@ func (s *Service) explain(ctx context.Context, hits []hit, decision ration.Decis
 }
 
 // look fills in a descriptor's status, which is a refusal below need.
-func (s *Service) look(ctx context.Context, h hit, need int64) error {
-	level, err := s.agent.Limiter(h.Rule).Peek(ctx, h.Key)
-	if err != nil {
+func (s *ruling) look(ctx context.Context, h hit, need int64) error {
+	var level ration.Decision
+	pending, err := s.agent.Limiter(h.Rule).BeginAllow(h.Key, 0, &level)
+	if err := cmp.Or(err, s.await(ctx, pending, &level)); err != nil {
 		return err
 	}
 	h.status.LimitRemaining = saturate(level.Remaining)
@@ -158,20 +173,13 @@ func (s *Service) look(ctx context.Context, h hit, need int64) error {
 	return nil
 }
 
-func decideAsOutage(hits []hit) {
-	for _, h := range hits {
-		if h.neverFits() || h.refund == 0 && h.rule.OnOutage == rules.Deny {
-			h.refuse(0)
-		}
+// chargeRefused makes debt of the costs that a refused request has incurred already.
+func (s *Service) chargeRefused(hits []hit) error {
+	if !s.options.ChargeRefused || !slices.ContainsFunc(hits, hit.refused) {
+		return nil
 	}
-}
-
-// chargeUnspent makes debt of costs that were incurred without being spent.
-func (s *Service) chargeUnspent(hits []hit, late bool) error {
-	refused := slices.ContainsFunc(hits, hit.refused)
 	for _, h := range hits {
-		admittedBlind := late && !refused && h.rule.OnOutage == rules.Local
-		if h.Cost > 0 && (admittedBlind || refused && h.ownCost && s.options.ChargeRefused) {
+		if h.Cost > 0 && h.ownCost {
 			if err := s.agent.Limiter(h.Rule).Charge(h.Key, h.Cost); err != nil {
 				return err
 			}

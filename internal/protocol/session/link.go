@@ -35,6 +35,8 @@ type Link struct {
 	pending bool
 	acked   uint64
 	grants  uint64
+	// toldPeers is the fleet's size as last sent at once.
+	toldPeers uint64
 	// awaited grants had been sent by awaitedAt.
 	awaited   uint64
 	awaitedAt time.Duration
@@ -201,20 +203,24 @@ func (l *Link) SetRules(set *rules.Set) { l.post(func(next *protocol.Update) { n
 // AskForReplay has the agent send its unacknowledged reports again.
 func (l *Link) AskForReplay() { l.post(func(next *protocol.Update) { next.Replay = true }) }
 
-// SetSeats places the agent, which lets it open. A later change travels with
-// the next update.
+// SetSeats places the agent, which lets it open. A later change travels with the
+// next update, unless the fleet has grown by much: a part in an outage goes by its size.
 func (l *Link) SetSeats(seats []protocol.Seat) {
 	l.seated.Store(true)
-	if l.replaceSeats(seats) == 0 {
+	if l.replaceSeats(seats) {
 		l.post(func(*protocol.Update) {})
 	}
 }
 
-// replaceSeats returns how many there were.
-func (l *Link) replaceSeats(seats []protocol.Seat) int {
+// replaceSeats reports whether the agent should be told at once.
+func (l *Link) replaceSeats(seats []protocol.Seat) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	before := len(l.next.Seats)
 	l.next.Seats = seats
-	return before
+	peers := protocol.Peers(seats)
+	if peers <= l.toldPeers+l.toldPeers/4 {
+		return false
+	}
+	l.toldPeers = peers
+	return true
 }
