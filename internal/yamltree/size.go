@@ -20,6 +20,9 @@ const (
 	maxExpandedNodes = 3_000_000
 	// maxDepth leaves room for the deepest Envoy configuration.
 	maxDepth = 100
+	// The most memory that was measured for a counted node, which one with a comment
+	// takes, and for a byte of text, which is copied as it is decoded and scanned.
+	memoryPerNode, memoryPerByte = 240, 5
 )
 
 // CheckSize refuses a YAML or JSON text that could make too large a tree,
@@ -30,6 +33,12 @@ func CheckSize(text []byte) *Error {
 		return refuse(0, "the file has too many lines and items: a file of its size may hold %d names and values", most)
 	}
 	return nil
+}
+
+// MostMemory returns about the most bytes that Read holds at once for a text.
+func MostMemory(text []byte) int64 {
+	nodes := min(mostNodes(text), maxNodes)
+	return int64(nodes)*memoryPerNode + int64(len(text))*memoryPerByte
 }
 
 // mostNodes is an upper bound on the nodes in a text. Every node but the root

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/ration-limiter/ration/internal/access"
+	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/leader/rulestore"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -41,6 +42,7 @@ type api struct {
 	bodies *semaphore.Weighted
 	// parsing admits one rules text at a time, since each byte of it takes dozens in memory.
 	parsing *semaphore.Weighted
+	spare   budget.Spare
 }
 
 type route struct {
@@ -107,6 +109,7 @@ func (a *api) serve(c *call, route route) error {
 		return fail(http.StatusServiceUnavailable, "%d requests are already in flight: try again", maxInFlight)
 	}
 	defer a.inFlight.Release(1)
+	defer func() { a.spare.Give(c.reserved) }()
 	size := c.r.ContentLength
 	switch {
 	case size > rules.MaxBytes:

@@ -24,6 +24,8 @@ type call struct {
 	r     *http.Request
 	id    access.Identity
 	query url.Values
+	// reserved is the memory that it has taken from api.spare.
+	reserved int64
 }
 
 func (c *call) author() string { return cmp.Or(c.id.Name, "anonymous") }

@@ -21,6 +21,9 @@ func (a *api) readRules(c *call, parse func([]byte) (*rules.Set, error)) (*rules
 		return nil, fail(http.StatusServiceUnavailable, "other rules are being parsed: try again")
 	}
 	defer a.parsing.Release(1)
+	if err := a.reserve(c, yamltree.MostMemory(data)); err != nil {
+		return nil, err
+	}
 	return parse(data)
 }
 

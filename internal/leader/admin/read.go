@@ -142,6 +142,9 @@ func (a *api) listRules(c *call) error {
 	if err != nil {
 		return err
 	}
+	if err := a.reserve(c, int64(set.Len())*listedRuleBytes); err != nil {
+		return err
+	}
 	list := RuleList{state.Revision, rulestore.SetVersion(set), make([]Rule, 0, set.Len())}
 	for rule := range set.All() {
 		list.Rules = append(list.Rules, ruleView(state, rule, ruleset.Head(rule)))
@@ -152,6 +155,9 @@ func (a *api) listRules(c *call) error {
 func (a *api) getRule(c *call) error {
 	state, rule, err := a.named(c, c.r.PathValue("name"))
 	if err != nil {
+		return err
+	}
+	if err := a.reserveCopy(c, rule); err != nil {
 		return err
 	}
 	c.setVersion(rulestore.RuleVersion(rule))
@@ -191,6 +197,9 @@ func (a *api) export(c *call) error {
 		if err != nil {
 			return err
 		}
+		if err := a.reserveCopy(c, rule); err != nil {
+			return err
+		}
 		if text, err = rulespec.Format(ruleset.Spec(rule)); err != nil {
 			return err
 		}
@@ -198,6 +207,9 @@ func (a *api) export(c *call) error {
 	} else {
 		_, set, err := a.visible(c)
 		if err != nil {
+			return err
+		}
+		if err := a.reserveCopyOfSet(c, set); err != nil {
 			return err
 		}
 		if text, err = ruleset.YAML(set); err != nil {
