@@ -24,7 +24,7 @@ type rulesCommands struct {
 	Validate validateCommand `cmd:"" help:"Check rules files. Needs no server."`
 	Import   importCommand   `cmd:"" help:"Turn files of envoyproxy/ratelimit into a rules file. Needs no server."`
 	History  historyCommand  `cmd:"" help:"Show who changed what, newest first."`
-	Rollback rollbackCommand `cmd:"" help:"Undo the changes made through the API after a revision."`
+	Rollback rollbackCommand `cmd:"" help:"Undo the changes made through the API after a revision. Overrides set one by one since an undone edit of rules stay."`
 }
 
 type prefixFlag struct {

@@ -188,9 +188,16 @@ func (a *api) rollback(c *call) error {
 	if err != nil {
 		return err
 	}
-	past, err := a.Store.At(c.r.Context(), revision)
+	present, err := a.known()
 	if err != nil {
 		return err
 	}
-	return a.commit(c, rulestore.Rollback(past, scope), scopeVersion(scope))
+	if err := a.reserveCopyOfSet(c, present.Rules); err != nil {
+		return err
+	}
+	edit, err := a.Store.Rollback(c.r.Context(), revision, scope)
+	if err != nil {
+		return err
+	}
+	return a.commit(c, edit, scopeVersion(scope))
 }

@@ -74,9 +74,9 @@ func (d *draft) merge(rule *rules.Rule) error {
 	return nil
 }
 
-// putFileRule puts a rule of the file in force, under the singles that it has in another state.
-func (d *draft) putFileRule(rule *rules.Rule, from *State) error {
-	merged, _, err := withSingles(rule, from.singles(rule.Name))
+// putFileRule puts a rule of the file in force, under the singles that it has.
+func (d *draft) putFileRule(rule *rules.Rule) error {
+	merged, _, err := withSingles(rule, d.singles(rule.Name))
 	d.put(merged)
 	return err
 }

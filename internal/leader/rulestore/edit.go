@@ -17,10 +17,12 @@ type Edit struct {
 	apply  func(*draft) error
 }
 
-// The actions that write one override. The stored history knows them by these words.
+// The actions that the history tells apart. It stores these words.
 const (
 	setOverride    = "set override"
 	deleteOverride = "delete override"
+	readFile       = "read the rules file"
+	rollBackTo     = "roll back to "
 )
 
 // PutRule creates a rule, or replaces it and its overrides.
@@ -126,6 +128,10 @@ type Scope struct {
 	Expected Version
 }
 
+func (sc Scope) version(s *State) Version {
+	return SetVersion(ruleset.WithPrefix(s.Rules, sc.Prefixes...))
+}
+
 func (sc Scope) of(s *State) (*rules.Set, error) {
 	within := ruleset.WithPrefix(s.Rules, sc.Prefixes...)
 	return within, sc.Expected.check(SetVersion(within), "the set of rules")
@@ -168,48 +174,9 @@ func (d *draft) applyRule(rule *rules.Rule, prune bool) error {
 	return d.merge(rule)
 }
 
-// Rollback undoes what the API has changed in the scope since past, which comes
-// from Store.At. What the rules file says stays as it is now.
-func Rollback(past *State, scope Scope) Edit {
-	return Edit{fmt.Sprintf("roll back to %d", past.Revision), func(d *draft) error {
-		within, err := scope.of(d.State)
-		if err != nil {
-			return err
-		}
-		for rule := range within.All() {
-			if err := d.restore(rule.Name, past); err != nil {
-				return err
-			}
-		}
-		for rule := range ruleset.WithPrefix(past.Rules, scope.Prefixes...).All() {
-			if within.Get(rule.Name) != nil || past.OwnedByFile(rule.Name) {
-				continue
-			}
-			if err := d.restore(rule.Name, past); err != nil {
-				return err
-			}
-		}
-		return nil
-	}}
-}
-
-// restore takes one rule back to a past state.
-func (d *draft) restore(name string, past *State) error {
-	switch {
-	case d.OwnedByFile(name):
-		return d.putFileRule(d.File.Get(name), past)
-	case past.Rules.Get(name) == nil:
-		d.remove(name)
-	default:
-		d.put(past.Rules.Get(name))
-		d.write(name, past.written(name))
-	}
-	return nil
-}
-
 // syncFile makes file the rules file. Nil leaves the last one's rules to the API.
 func syncFile(file *rules.Set) Edit {
-	return Edit{"read the rules file", func(d *draft) error {
+	return Edit{readFile, func(d *draft) error {
 		d.file = file
 		for was, is := range ruleset.Changes(d.File, file) {
 			switch {
@@ -219,7 +186,7 @@ func syncFile(file *rules.Set) Edit {
 				d.remove(was.Name)
 			default:
 				d.write(is.Name, nil)
-				if err := d.putFileRule(is, d.State); err != nil {
+				if err := d.putFileRule(is); err != nil {
 					return err
 				}
 			}

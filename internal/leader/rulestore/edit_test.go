@@ -119,8 +119,8 @@ func TestRollbackUndoesOnlyTheAPIsChangesInScope(t *testing.T) {
 	r.do(override("a/file", "k", "9/s", time.Time{}))
 	require.NoError(t, r.SyncFile(t.Context(), parse(t, "{name: a/file, limit: 3/s}"), term))
 
-	r.do(rulestore.Rollback(r.at(good.Revision), rulestore.Scope{Prefixes: []string{"a/"}, Expected: rulestore.Any}))
-	want := parse(t, "{name: a/file, limit: 3/s}, {name: a/1, limit: 1/s}, {name: a/2, limit: 1/s}, {name: b/1, limit: 2/s}")
+	r.do(r.rollback(good.Revision, rulestore.Scope{Prefixes: []string{"a/"}, Expected: rulestore.Any}))
+	want := parse(t, "{name: a/file, limit: 3/s, overrides: [{key: k, limit: 9/s}]}, {name: a/1, limit: 1/s}, {name: a/2, limit: 1/s}, {name: b/1, limit: 2/s}")
 	assert.Equal(t, ruleset.Digest(want), ruleset.Digest(r.read().Rules))
 
 	history, err := r.History(t.Context())

@@ -65,6 +65,13 @@ func (r replica) at(revision int64) *rulestore.State {
 	return state
 }
 
+func (r replica) rollback(revision int64, scope rulestore.Scope) rulestore.Edit {
+	r.t.Helper()
+	edit, err := r.Rollback(r.t.Context(), revision, scope)
+	require.NoError(r.t, err)
+	return edit
+}
+
 // limit is what the replica has in memory for a key.
 func (r replica) limit(rule, key string) string {
 	if state, _ := r.Current(); state != nil && state.Rules.Get(rule) != nil {

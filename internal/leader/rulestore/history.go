@@ -20,12 +20,8 @@ func (s *Store) History(ctx context.Context) ([]Change, error) {
 	return changes, err
 }
 
-// At returns the state after a change in the history, or before its oldest.
-func (s *Store) At(ctx context.Context, revision int64) (*State, error) {
-	b, err := s.journal.bounds(ctx)
-	if err != nil {
-		return nil, err
-	}
+// stateAt returns the state after a change in the history, or before its oldest.
+func (s *Store) stateAt(ctx context.Context, b bounds, revision int64) (*stored, error) {
 	if revision < b.base.Revision || revision > b.head.Revision {
 		return nil, refuse(ErrNotFound, "revision %d is not in the history, which holds %d to %d",
 			revision, b.base.Revision, b.head.Revision)
@@ -35,8 +31,5 @@ func (s *Store) At(ctx context.Context, revision int64) (*State, error) {
 		return nil, refuse(ErrNotFound,
 			"revision %d is one of several writes of overrides that the history now keeps as one: choose a revision that it lists", revision)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return &state.State, nil
+	return state, err
 }

@@ -51,9 +51,9 @@ func TestWritesOfOverridesLeaveEditsWithinReachOfRollback(t *testing.T) {
 
 	proxy.Heal()
 	behind.comesTo("9/s", "a", "k297")
-	behind.do(rulestore.Rollback(behind.at(bad.Revision-1), everything()))
+	behind.do(behind.rollback(bad.Revision-1, everything()))
 	assert.Equal(t, "1/s", r.read().Rules.Get("a").Limit.String())
-	assert.Equal(t, 20, ruleset.TotalOverrides(r.read().Rules))
+	assert.Equal(t, 298, ruleset.TotalOverrides(r.read().Rules))
 }
 
 func TestReplicasThatTrimAtOnceKeepOneHistory(t *testing.T) {
@@ -110,7 +110,7 @@ func TestAStoreOfTheFirstFormatOpensWholeAndGoesOn(t *testing.T) {
 	assert.EqualValues(t, uint64(3788291040968944706), ruleset.Digest(r.at(50).Rules))
 	assert.EqualValues(t, uint64(12381148987171340457), ruleset.Digest(r.at(100).Rules))
 
-	r.apply("{name: early, limit: 1/s}, {name: late, limit: 1/s}")
+	applied := r.apply("{name: early, limit: 1/s}, {name: late, limit: 1/s}")
 	assert.Equal(t, []string{"", "3/s"}, []string{r.overrides("late", "written"), r.overrides("late", "single")})
 	assert.Equal(t, []string{"2/s", "3/s"}, []string{r.overrides("early", "written"), r.overrides("early", "single")},
 		"what the history cannot tell apart stays")
@@ -123,7 +123,8 @@ func TestAStoreOfTheFirstFormatOpensWholeAndGoesOn(t *testing.T) {
 	}
 	fresh := open(t, etcd.Client())
 	assert.Equal(t, r.exported(), fresh.exported(), "after the old changes are merged")
-	fresh.do(rulestore.Rollback(fresh.at(155), everything()))
+	fresh.do(fresh.rollback(applied.Revision, everything()))
+	fresh.do(fresh.rollback(155, everything()))
 	const temporary = `{key: "k", limit: 5/s, expires: "2100-01-01T00:00:00Z"}`
 	assert.Equal(t, strings.Replace(string(export), temporary, temporary+"\n      - {key: \"k\", limit: 2/s}", 1), r.exported(),
 		"the file's own override now shows beneath the temporary one")

@@ -35,6 +35,11 @@ func unexpired(list []rulespec.Override, now time.Time) []rulespec.Override {
 	return where(list, func(o rulespec.Override) bool { return !rulespec.Ended(o.Expires, now) })
 }
 
+// endingLast returns as many as one key may have, since too many singles must not hold up their rule.
+func endingLast(list []rulespec.Override) []rulespec.Override {
+	return list[max(len(list)-rules.MaxOverridesOfKey, 0):]
+}
+
 // withSingles puts singles on a rule as it is written, and counts those that it
 // adds. It drops those of another kind than the rule now is.
 func withSingles(rule *rules.Rule, singles [][]rulespec.Override) (*rules.Rule, int, error) {
@@ -52,8 +57,7 @@ func withSingles(rule *rules.Rule, singles [][]rulespec.Override) (*rules.Rule, 
 		merged := cover(over, written)
 		merged = append(merged, where(without(ofKey, merged), fits)...)
 		slices.SortFunc(merged, compareEnds)
-		// Too many singles must not hold up the rule. Those that end first go.
-		put = append(put, merged[max(len(merged)-rules.MaxOverridesOfKey, 0):]...)
+		put = append(put, endingLast(merged)...)
 	}
 	rule, err := ruleset.WithOverrides(rule, put, nil)
 	return rule, added, err

@@ -114,7 +114,7 @@ func TestAnApplyKeepsTheOverridesThatWereSetOneByOne(t *testing.T) {
 	r.do(rulestore.Apply(parse(t, next), true, everything()))
 	assert.Equal(t, ruleset.Digest(parse(t, next)), ruleset.Digest(r.read().Rules))
 
-	r.do(rulestore.Rollback(r.at(change.Revision), everything()))
+	r.do(r.rollback(change.Revision, everything()))
 	r.apply("{name: a, limit: 5/s}")
 	assert.Equal(t, []string{"9/s", ""}, []string{r.overrides("a", "single"), r.overrides("a", "edited")})
 	r.apply("{name: a, quota: 5/day}")
