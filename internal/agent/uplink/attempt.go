@@ -20,15 +20,19 @@ const reasonTimeout = 50 * time.Millisecond
 
 var errSilent = errors.New("the server did not answer in time")
 
-// attempt connects to address and, if it serves, runs a session there; lasted is
-// zero if it did not. Each
-// attempt has a connection of its own, which keeps gRPC's backoff and its cache
-// of DNS out of the way.
-func (u *uplink) attempt(ctx context.Context, address string, patience time.Duration) (lasted time.Duration, err error) {
+// connect makes a connection for one stream. That keeps gRPC's backoff and its
+// cache of DNS out of the way.
+func (c *Config) connect(address string) (*grpc.ClientConn, error) {
 	options := append([]grpc.DialOption{
 		grpc.WithStaticStreamWindowSize(wire.Window), grpc.WithStaticConnWindowSize(wire.Window), grpc.WithDisableRetry(),
-	}, u.DialOptions...)
-	conn, err := dial.NewClient(address, options...)
+	}, c.DialOptions...)
+	return dial.NewClient(address, options...)
+}
+
+// attempt connects to address and, if it serves, runs a session there; lasted is
+// zero if it did not.
+func (u *uplink) attempt(ctx context.Context, address string, patience time.Duration) (lasted time.Duration, err error) {
+	conn, err := u.connect(address)
 	if err != nil {
 		return 0, err
 	}
@@ -36,15 +40,18 @@ func (u *uplink) attempt(ctx context.Context, address string, patience time.Dura
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
-	s := &stream{ctx: ctx, cancel: cancel, received: make(chan struct{})}
-	if err := u.open(ctx, conn, s, patience); err != nil {
+	s := &stream{config: &u.Config, ctx: ctx, cancel: cancel, received: make(chan struct{})}
+	s.client, s.first, err = awaitAnswer(cancel, patience, func() (*wire.Client, error) {
+		return wire.Open(ctx, conn, u.Hello, u.rules, u.suspect)
+	})
+	if err != nil {
 		if errors.Is(context.Cause(ctx), errSilent) {
 			u.patience = min(max(2*patience, minPatience), maxPatience)
 			return 0, errSilent
 		}
 		return 0, err
 	}
-	u.suspect, u.patience, u.warned = "", minPatience, nil
+	u.suspect, u.referred, u.patience, u.warned = "", "", minPatience, nil
 	u.Log.Info("connected", zap.String("address", address), zap.Int64("term", s.first.Term))
 
 	began := time.Now()
@@ -53,22 +60,29 @@ func (u *uplink) attempt(ctx context.Context, address string, patience time.Dura
 	s.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.searches.Wait()
 	u.rules, u.replicas, u.turn = s.client.Rules(), s.client.Replicas(), turnOf(s.seats)
+	var found *wire.RedirectError
+	if errors.As(context.Cause(ctx), &found) {
+		u.turn = 0 // The search has waited for it.
+		return lasted, found
+	}
 	return lasted, cmp.Or(s.ended, err)
 }
 
-// open waits for the first update, for as long as the server shows signs of life.
-func (u *uplink) open(ctx context.Context, conn *grpc.ClientConn, s *stream, patience time.Duration) (err error) {
-	silence := time.AfterFunc(patience, func() { s.cancel(errSilent) })
+// awaitAnswer opens a stream and waits for its first update, for as long as the
+// server shows signs of life. cancel ends the stream.
+func awaitAnswer(cancel context.CancelCauseFunc, patience time.Duration, open func() (*wire.Client, error)) (*wire.Client, *protocol.Update, error) {
+	silence := time.AfterFunc(patience, func() { cancel(errSilent) })
 	defer silence.Stop()
-	if s.client, err = wire.Open(ctx, conn, u.Hello, u.rules, u.suspect); err != nil {
-		return err
+	client, err := open()
+	if err != nil {
+		return nil, nil, err
 	}
 	for {
-		update, ok, err := s.client.Recv()
+		update, ok, err := client.Recv()
 		if ok || err != nil {
-			s.first = &update
-			return err
+			return client, &update, err
 		}
 		// Applying the largest rules takes seconds.
 		silence.Reset(maxPatience)
@@ -76,6 +90,7 @@ func (u *uplink) open(ctx context.Context, conn *grpc.ClientConn, s *stream, pat
 }
 
 type stream struct {
+	config *Config
 	client *wire.Client
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -87,6 +102,9 @@ type stream struct {
 	ended error
 	// received is closed once ended is set.
 	received chan struct{}
+	// stopSearch is set while the leader is unconfirmed.
+	stopSearch context.CancelFunc
+	searches   sync.WaitGroup
 }
 
 func (s *stream) Close() { s.cancel(nil) }
@@ -108,13 +126,14 @@ func (s *stream) Recv() (protocol.Update, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if first := s.first; first != nil {
-		s.first, s.seats = nil, first.Seats
+		s.first = nil
+		s.note(first)
 		return *first, nil
 	}
 	for s.ended == nil && s.ctx.Err() == nil {
 		update, ok, err := s.client.Recv()
 		if ok {
-			s.seats = update.Seats
+			s.note(&update)
 			return update, nil
 		}
 		if err != nil && s.ctx.Err() == nil {
@@ -123,4 +142,26 @@ func (s *stream) Recv() (protocol.Update, error) {
 		}
 	}
 	return protocol.Update{}, cmp.Or(s.ended, s.ctx.Err())
+}
+
+// note keeps a search going for as long as updates say that the leader is
+// unconfirmed. One that finds another leader ends the stream with a redirect.
+func (s *stream) note(update *protocol.Update) {
+	s.seats = update.Seats
+	// A daemon, whose terms are negative, searches for all its processes.
+	wanted := update.Unconfirmed && update.Term > 0
+	switch {
+	case wanted && s.stopSearch == nil:
+		search := newSearch(s.config, s.client.Replicas(), s.seats)
+		ctx, stop := context.WithCancel(s.ctx)
+		s.stopSearch = stop
+		s.searches.Go(func() {
+			if leader, found := search.run(ctx); found {
+				s.cancel(&wire.RedirectError{Address: leader})
+			}
+		})
+	case !wanted && s.stopSearch != nil:
+		s.stopSearch()
+		s.stopSearch = nil
+	}
 }

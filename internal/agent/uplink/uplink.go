@@ -1,6 +1,7 @@
 // Package uplink keeps an agent connected to whichever replica leads, or to
 // its daemon. A redirect or a first failure moves on at once, unless the fleet
 // is so large that it must take turns; only a whole round of failures backs off.
+// While its leader cannot confirm its term, an agent stays and searches for one that can.
 package uplink
 
 import (
@@ -114,7 +115,10 @@ type uplink struct {
 	retrying bool
 	// suspect is a leader that has since failed to serve. A standby that hears
 	// of it waits for another.
-	suspect  string
+	suspect string
+	// referred is where the last redirect since a session pointed. A standby that
+	// cannot see etcd does not name a suspect again, so each round tries it directly.
+	referred string
 	patience time.Duration
 	// turn is the wait that the last session's seat calls for.
 	turn time.Duration
@@ -139,7 +143,9 @@ func (u *uplink) round(ctx context.Context) bool {
 
 		var redirect *wire.RedirectError
 		redirected := errors.As(err, &redirect)
-		if !redirected && ctx.Err() == nil {
+		if redirected {
+			u.referred = redirect.Address
+		} else if ctx.Err() == nil {
 			u.failed(address, err)
 		}
 		if lasted > 0 && len(u.replicas) > 0 {
@@ -175,12 +181,9 @@ func (u *uplink) round(ctx context.Context) bool {
 // candidates returns the addresses to try and, if the first of them led, the
 // name by which the other replicas know it.
 func (u *uplink) candidates() (queue []string, leader string) {
-	queue = slices.Clone(u.Addresses)
-	// A lone leader's own address adds nothing, and may be one that only it can use.
-	for _, address := range u.replicas {
-		if len(u.replicas) > 1 && !slices.Contains(queue, address) {
-			queue = append(queue, address)
-		}
+	queue = u.known(u.replicas)
+	if u.referred != "" && !slices.Contains(queue, u.referred) {
+		queue = append(queue, u.referred)
 	}
 	if u.first != "" {
 		queue, u.first = inFront(u.first, queue), ""
@@ -189,6 +192,18 @@ func (u *uplink) candidates() (queue []string, leader string) {
 		}
 	}
 	return queue, leader
+}
+
+// known returns the given addresses, and then those that a leader listed.
+func (c *Config) known(replicas []string) []string {
+	addresses := slices.Clone(c.Addresses)
+	// A lone leader's own address adds nothing, and may be one that only it can use.
+	for _, address := range replicas {
+		if len(replicas) > 1 && !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
 }
 
 func inFront(address string, list []string) []string {

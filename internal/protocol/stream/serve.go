@@ -18,6 +18,9 @@ import (
 // gRPC's flow control then holds it back.
 const highBacklog = 4 * protocol.MaxItems
 
+// errProbe keeps a probe from joining, which would end its agent's real stream.
+var errProbe = errors.New("this server does not answer probes")
+
 // Clock returns the server's time, and whether it may serve at that time.
 type Clock func() (now time.Duration, serving bool)
 
@@ -45,6 +48,9 @@ type served struct {
 // ends. It returns ErrStopped once stop is closed or clock says not to serve.
 // It may be called once.
 func (s *Stream) Serve(stop <-chan struct{}, server session.Server, clock Clock) error {
+	if s.Probe {
+		return errProbe
+	}
 	e := &served{Stream: s, server: server, clock: clock, drained: wake.New(), failed: make(chan error, 1)}
 	now, serving := clock()
 	if !serving {

@@ -26,6 +26,8 @@ type Greeting struct {
 	// Failed is the address of a leader that has just failed the agent.
 	Failed  string
 	Version uint64
+	// Probe asks only for a confirmed leader's address. The agent does not join.
+	Probe bool
 }
 
 func (g *Greeting) encode(e *encoder) {
@@ -35,6 +37,7 @@ func (g *Greeting) encode(e *encoder) {
 	e.uint(3, g.RulesDigest)
 	e.string(4, g.Failed)
 	e.uint(5, g.Version)
+	e.bool(6, g.Probe)
 	e.end(start)
 }
 
@@ -59,6 +62,8 @@ func (m *incomingGreeting) decode(data []byte) {
 			m.greeting.Failed = shortText(c.bytes)
 		case 5:
 			m.greeting.Version = c.uint
+		case 6:
+			m.greeting.Probe = c.uint != 0
 		}
 	}
 	m.err = d.err

@@ -37,11 +37,21 @@ type Client struct {
 // Open starts a stream, which ends with ctx. held is the agent's rules, if it
 // has any, and failed the address of a leader that has just failed it, if one has.
 func Open(ctx context.Context, conn grpc.ClientConnInterface, hello protocol.Hello, held *rules.Set, failed string) (*Client, error) {
+	return greet(ctx, conn, Greeting{Hello: hello, RulesDigest: ruleset.Digest(held), Failed: failed}, held)
+}
+
+// Probe starts a stream that only asks for a confirmed leader other than the one
+// at the address unconfirmed. Recv gives the answer as a *RedirectError.
+func Probe(ctx context.Context, conn grpc.ClientConnInterface, hello protocol.Hello, unconfirmed string) (*Client, error) {
+	return greet(ctx, conn, Greeting{Hello: hello, Failed: unconfirmed, Probe: true}, nil)
+}
+
+func greet(ctx context.Context, conn grpc.ClientConnInterface, greeting Greeting, held *rules.Set) (*Client, error) {
 	stream, err := rationv1.NewRationClient(conn).Connect(ctx, grpc.ForceCodecV2(newCodec()))
 	if err != nil {
 		return nil, err
 	}
-	greeting := Greeting{Hello: hello, RulesDigest: ruleset.Digest(held), Failed: failed, Version: Version}
+	greeting.Version = Version
 	// After io.EOF the server's reason comes from Recv.
 	if err := stream.SendMsg(&greeting); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err

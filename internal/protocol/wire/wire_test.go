@@ -205,11 +205,11 @@ func TestDecodingStopsAtEachListsLimitBeforeItHasSpentMemory(t *testing.T) {
 
 func TestGreetingsFollowTheSchema(t *testing.T) {
 	stream := new(loop)
-	sent := Greeting{Hello: protocol.Hello{ID: 7, Name: "pod"}, RulesDigest: 8, Failed: "a:1", Version: Version}
+	sent := Greeting{Hello: protocol.Hello{ID: 7, Name: "pod"}, RulesDigest: 8, Failed: "a:1", Version: Version, Probe: true}
 	require.NoError(t, stream.SendMsg(&sent))
 	var hello rationv1.AgentMessage
 	require.NoError(t, stream.RecvMsg(&hello))
-	want := &rationv1.Hello{Id: 7, Name: []byte("pod"), RulesDigest: 8, Failed: []byte("a:1"), Version: Version}
+	want := &rationv1.Hello{Id: 7, Name: []byte("pod"), RulesDigest: 8, Failed: []byte("a:1"), Version: Version, Probe: true}
 	require.True(t, proto.Equal(want, hello.GetHello()), "%v", &hello)
 
 	got, err := Server{stream}.Greeting()

@@ -437,7 +437,12 @@ type Hello struct {
 	RulesDigest uint64 `protobuf:"varint,3,opt,name=rules_digest,json=rulesDigest,proto3" json:"rules_digest,omitempty"`
 	// The address of a leader that has just failed the agent. A standby waits
 	// for another before it redirects there again.
-	Failed        []byte `protobuf:"bytes,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	Failed []byte `protobuf:"bytes,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Asks only for a confirmed leader, while the agent stays with the unconfirmed
+	// one that `failed` names. A confirmed leader redirects to itself. A standby
+	// holds the stream until it knows of another leader, and redirects there. An
+	// unconfirmed leader and a daemon refuse.
+	Probe         bool `protobuf:"varint,6,opt,name=probe,proto3" json:"probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -505,6 +510,13 @@ func (x *Hello) GetFailed() []byte {
 		return x.Failed
 	}
 	return nil
+}
+
+func (x *Hello) GetProbe() bool {
+	if x != nil {
+		return x.Probe
+	}
+	return false
 }
 
 // Report is an agent's message. Its lists hold at most 2,048 items in all,
@@ -2164,13 +2176,14 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\breplicas\x18\x04 \x01(\v2\x13.ration.v1.ReplicasH\x00R\breplicasB\t\n" +
 	"\amessage\"(\n" +
 	"\bReplicas\x12\x1c\n" +
-	"\taddresses\x18\x01 \x03(\tR\taddresses\"\x80\x01\n" +
+	"\taddresses\x18\x01 \x03(\tR\taddresses\"\x96\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x05 \x01(\x04R\aversion\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12!\n" +
 	"\frules_digest\x18\x03 \x01(\x04R\vrulesDigest\x12\x16\n" +
-	"\x06failed\x18\x04 \x01(\fR\x06failed\"\xb8\x04\n" +
+	"\x06failed\x18\x04 \x01(\fR\x06failed\x12\x14\n" +
+	"\x05probe\x18\x06 \x01(\bR\x05probe\"\xb8\x04\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x12R\x04term\x12\x12\n" +
