@@ -1,9 +1,9 @@
 // Package election elects one leader among processes that share an etcd.
 //
 // Each candidate holds a key on a lease of its own. The oldest key leads, and
-// its creation revision is the term. Winning is not enough to act: a leader
-// checks [Term.Trusted] before everything it does for others, and writes to
-// etcd only through [Term.Commit].
+// its creation revision is the term. Winning is not enough to act alone: a
+// leader checks [Term.Trusted] before everything that no other may do at the
+// same time, and writes to etcd only through [Term.Commit].
 //
 // The package does not use etcd's concurrency package, whose sessions report
 // their end only after a successor may have won, and whose campaigns can

@@ -64,8 +64,8 @@ func (t *Term) Number() int64 { return t.number }
 // gone on acting for up to a TTL after this term began.
 func (t *Term) Usurped() bool { return t.usurped }
 
-// Trusted reports whether the leader may act at now, which must come from
-// time.Now. It costs one atomic load.
+// Trusted reports whether the leader may act as the only one at now, which must
+// come from time.Now. It costs one atomic load.
 func (t *Term) Trusted(now time.Time) bool {
 	until := t.until.Load()
 	return until > 0 && int64(now.Sub(t.began)) < until
@@ -79,6 +79,9 @@ func (t *Term) Confirmed() <-chan struct{} { return t.confirmed }
 
 // Lost is closed when the term is over for good.
 func (t *Term) Lost() <-chan struct{} { return t.alive.Done() }
+
+// Over reports whether the term has been lost. It costs one atomic load.
+func (t *Term) Over() bool { return t.until.Load() == 0 }
 
 // Commit applies ops in one transaction if, by etcd's own account, this term
 // leads. Otherwise it applies none and returns ErrLost. ctx needs a deadline.

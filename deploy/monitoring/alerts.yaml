@@ -3,7 +3,7 @@ groups:
   - name: ration
     rules:
       - alert: RationNoLeader
-        expr: max by (namespace, job) (ration_leader_leading) == 0 or absent(ration_leader_leading)
+        expr: max by (namespace, job) (ration_leader_leading + ration_leader_unconfirmed) == 0 or absent(ration_leader_leading)
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -14,7 +14,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "The leader {{ $labels.instance }} cannot reach etcd."
+          summary: "The leader {{ $labels.instance }} cannot reach etcd. It serves on, except for rules that deny in an outage."
 
       # An installation that only ever had one replica is left alone.
       - alert: RationNoStandby
@@ -72,7 +72,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Agents of {{ $labels.job }} that decide by outage policy: {{ $value }}."
+          summary: "Agents of {{ $labels.job }} without a confirmed leader: {{ $value }}."
 
       - alert: RationAgentWithoutRules
         expr: sum by (namespace, job) (rate(ration_agent_not_ready_total[2m])) > 0

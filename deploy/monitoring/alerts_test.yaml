@@ -7,6 +7,8 @@ tests:
     input_series:
       - {series: 'ration_leader_leading{job="leader", instance="a"}', values: 1x4 0x10}
       - {series: 'ration_leader_leading{job="leader", instance="b"}', values: 0x15}
+      - {series: 'ration_leader_unconfirmed{job="leader", instance="a"}', values: 0x15}
+      - {series: 'ration_leader_unconfirmed{job="leader", instance="b"}', values: 0x15}
     alert_rule_test:
       - {eval_time: 5m, alertname: RationNoLeader, exp_alerts: []}
       - eval_time: 7m
@@ -31,13 +33,15 @@ tests:
     interval: 1m
     input_series:
       - {series: 'ration_leader_unconfirmed{job="leader", instance="a"}', values: 0 1 0 1x5}
+      - {series: 'ration_leader_leading{job="leader", instance="a"}', values: 1 0 1 0x5}
     alert_rule_test:
+      - {eval_time: 7m, alertname: RationNoLeader, exp_alerts: []}
       - {eval_time: 2m, alertname: RationLeaderUnconfirmed, exp_alerts: []}
       - eval_time: 5m
         alertname: RationLeaderUnconfirmed
         exp_alerts:
           - exp_labels: {severity: critical, job: leader, instance: a}
-            exp_annotations: {summary: "The leader a cannot reach etcd."}
+            exp_annotations: {summary: "The leader a cannot reach etcd. It serves on, except for rules that deny in an outage."}
 
   - name: the standbys are gone, while a lone replica elsewhere is fine
     interval: 1m
@@ -123,7 +127,7 @@ tests:
         alertname: RationAgentOutage
         exp_alerts:
           - exp_labels: {severity: critical, job: shop}
-            exp_annotations: {summary: "Agents of shop that decide by outage policy: 1."}
+            exp_annotations: {summary: "Agents of shop without a confirmed leader: 1."}
 
   - name: calls at start-up pass, and lasting ones do not
     interval: 1m

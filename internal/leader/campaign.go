@@ -69,6 +69,7 @@ func (r *replica) lead(ctx context.Context, term *election.Term, log *zap.Logger
 		r.enter(standingBy, nil)
 		return err
 	}
+	d.confirm()
 	running.Go(func() { d.store.Keep(held, d.ledger, d.now) })
 	running.Go(func() { d.keepTime(held) })
 	running.Go(func() { d.govern(held) })
@@ -80,7 +81,8 @@ func (r *replica) lead(ctx context.Context, term *election.Term, log *zap.Logger
 	log.Info("leading", zap.Int("rules", d.rules.Len()), zap.Int("roster", d.ledger.Status().Missing),
 		zap.Bool("usurped", term.Usurped()), zap.Duration("load", d.now()))
 
-	if !r.serveWhileTrusted(ctx, d, log) {
+	if !r.serveTerm(ctx, d, log) {
+		d.stop()
 		r.enter(standingBy, nil)
 		r.fileError.Store(nil)
 		return election.ErrLost
@@ -91,7 +93,7 @@ func (r *replica) lead(ctx context.Context, term *election.Term, log *zap.Logger
 
 // load builds the term's ledger from the rules, the roster and the checkpoints.
 func (r *replica) load(ctx context.Context, term *election.Term, log *zap.Logger) (d *driver, err error) {
-	d = &driver{term: term, governor: r.governor, began: time.Now()}
+	d = &driver{term: term, governor: r.governor, began: time.Now(), stopped: make(chan struct{})}
 	if d.rules, err = r.loadRules(ctx, term, log); err != nil {
 		return nil, err
 	}
@@ -110,6 +112,9 @@ func (r *replica) load(ctx context.Context, term *election.Term, log *zap.Logger
 }
 
 func (r *replica) loadRules(ctx context.Context, term *election.Term, log *zap.Logger) (*rules.Set, error) {
+	if err := r.awaitRules(ctx); err != nil {
+		return nil, err
+	}
 	var file *rules.Set
 	if r.file != nil {
 		file, _ = r.file.Rules()
@@ -119,32 +124,23 @@ func (r *replica) loadRules(ctx context.Context, term *election.Term, log *zap.L
 	if err := r.rules.SyncFile(call, file, term); err != nil && ctx.Err() == nil {
 		log.Error("cannot store the rules file; the stored rules stay in force", zap.Error(err))
 	}
-	for {
-		current, changed := r.rules.Current()
-		if current != nil {
-			return current.Rules, nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
+	current, _ := r.rules.Current()
+	return current.Rules, nil
 }
 
-// serveWhileTrusted keeps the phase in step with the term. It returns when ctx
-// ends, or false when the term is lost.
-func (r *replica) serveWhileTrusted(ctx context.Context, d *driver, log *zap.Logger) bool {
+// serveTerm keeps the ledger and the phase in step with the term. It returns
+// when ctx ends, or false when the term is lost.
+func (r *replica) serveTerm(ctx context.Context, d *driver, log *zap.Logger) bool {
 	for current := loading; ; {
 		var expiry <-chan time.Time
 		next := unconfirmed
-		if d.term.Trusted(time.Now()) {
-			next, expiry = serving, time.After(time.Until(d.term.TrustedUntil()))
+		if left := d.confirm(); left > 0 {
+			next, expiry = serving, time.After(left)
 		}
 		if next != current {
 			r.enter(next, d)
 			if next == unconfirmed {
-				log.Warn("cannot confirm the term with etcd; serving nobody until it can")
+				log.Warn("cannot confirm the term with etcd; serving on, flagged as an outage, except for rules with on_outage: deny")
 			} else if current == unconfirmed {
 				log.Info("the term is confirmed again")
 			}
@@ -172,6 +168,8 @@ func (r *replica) handOver(ctx context.Context, d *driver, log *zap.Logger) {
 		}
 		return d.store.Flush(ctx)
 	}
+	// Only while streams are up can the ledger tell which agents have gone.
+	d.ledger.NoteAbsent(d.now())
 	_ = flush() // the second one says whether all was stored
 	d.stop()
 	r.enter(leaving, nil)

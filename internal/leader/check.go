@@ -9,7 +9,6 @@ import (
 	"github.com/ration-limiter/ration/internal/base/wake"
 	"github.com/ration-limiter/ration/internal/leader/admin"
 	"github.com/ration-limiter/ration/internal/protocol"
-	"github.com/ration-limiter/ration/internal/protocol/stream"
 )
 
 var errUndecided = errors.New("the leader cannot decide just now: try again")
@@ -17,6 +16,9 @@ var errUndecided = errors.New("the leader cannot decide just now: try again")
 // Check implements admin.Live.
 func (r *replica) Check(ctx context.Context, rule, key string, cost int64) (admin.Decision, error) {
 	now, _ := r.state.Load()
+	if now.phase == unconfirmed {
+		return admin.Decision{}, errUnconfirmed
+	}
 	if now.phase != serving {
 		return admin.Decision{}, errUndecided
 	}
@@ -61,11 +63,10 @@ func (d *driver) askOnce(ctx context.Context, part protocol.Part) (protocol.Answ
 	defer func() { _ = send(protocol.Report{Closing: true}) }() // its lease ends it otherwise
 
 	for {
-		now, trusted := d.clock()
-		if !trusted {
-			return protocol.Answer{}, stream.ErrStopped
+		if !d.term.Trusted(time.Now()) {
+			return protocol.Answer{}, errUnconfirmed
 		}
-		switch update, ok := link.Drain(now); {
+		switch update, ok := link.Drain(d.now()); {
 		case len(update.Answers) > 0:
 			return update.Answers[0], nil
 		case len(update.Seats) > 0 && seq == 0:

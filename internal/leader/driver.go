@@ -15,8 +15,8 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// driver gives one term's ledger its clock, and lets nothing reach it unless
-// the term is trusted.
+// driver gives one term's ledger its clock, tells it how long the term is
+// confirmed, and lets nothing reach it once the term is over.
 type driver struct {
 	term     *election.Term
 	ledger   *ledger.Ledger
@@ -27,42 +27,52 @@ type driver struct {
 	began time.Time
 
 	// gate is read-locked by whatever can spend, so that nothing does after stop.
-	gate    sync.RWMutex
-	stopped bool
+	gate sync.RWMutex
+	// stopped is closed by stop, and ends every stream.
+	stopped chan struct{}
 	streams sync.WaitGroup
 }
 
 func (d *driver) now() time.Duration { return time.Since(d.began) }
 
 // clock is a stream.Clock.
-func (d *driver) clock() (time.Duration, bool) {
-	now := d.now()
-	return now, d.term.Trusted(d.began.Add(now))
+func (d *driver) clock() (time.Duration, bool) { return d.now(), !d.term.Over() }
+
+// confirm passes the term's last renewal on to the ledger, and returns how much
+// longer that holds.
+func (d *driver) confirm() time.Duration {
+	until := d.term.TrustedUntil().Sub(d.began)
+	d.ledger.Confirm(until)
+	return until - d.now()
 }
 
-// act calls f unless the driver has stopped or the term is not trusted.
+// act calls f unless the driver has stopped or the term is over.
 func (d *driver) act(f func(now time.Duration) error) error {
 	d.gate.RLock()
 	defer d.gate.RUnlock()
-	now, trusted := d.clock()
-	if d.stopped || !trusted {
+	select {
+	case <-d.stopped:
+		return stream.ErrStopped
+	default:
+	}
+	if d.term.Over() {
 		return stream.ErrStopped
 	}
-	return f(now)
+	return f(d.now())
 }
 
 func (d *driver) stop() {
 	d.gate.Lock()
 	defer d.gate.Unlock()
-	d.stopped = true
+	close(d.stopped)
 }
 
-func (d *driver) serve(s *stream.Stream, halt <-chan struct{}) error {
+func (d *driver) serve(s *stream.Stream) error {
 	if err := d.act(func(time.Duration) error { d.streams.Add(1); return nil }); err != nil {
 		return err
 	}
 	defer d.streams.Done()
-	return s.Serve(halt, d, d.clock)
+	return s.Serve(d.stopped, d, d.clock)
 }
 
 // Join implements session.Server. Like Report, it reads the clock again,
@@ -88,7 +98,7 @@ func (d *driver) Report(_ time.Duration, link *session.Link, report *protocol.Re
 	})
 }
 
-// keepTime gives the ledger its ticks, while the term is trusted.
+// keepTime gives the ledger its ticks.
 func (d *driver) keepTime(ctx context.Context) {
 	due := d.ledger.Due()
 	due.Run(ctx, d.now, func() {
@@ -98,7 +108,6 @@ func (d *driver) keepTime(ctx context.Context) {
 		})
 		if err != nil {
 			due.Clear()
-			due.By(d.now() + protocol.DefaultInterval)
 		}
 	})
 }

@@ -80,7 +80,7 @@ func TestACheckpointOutlivesTheLeaderAndItsOnlyAgent(t *testing.T) {
 	require.Equal(t, 6, spend(t, connect(t, second.Address), 20))
 }
 
-func TestAnOutageOfEtcdSuspendsTheTermAndKeepsItsLedger(t *testing.T) {
+func TestAnOutageOfEtcdSuspendsRulesThatDenyAndKeepsTheTerm(t *testing.T) {
 	t.Parallel()
 	r := leadertest.Start(t, hourly)
 	a := connect(t, r.Address)
@@ -88,10 +88,10 @@ func TestAnOutageOfEtcdSuspendsTheTermAndKeepsItsLedger(t *testing.T) {
 
 	r.Etcd.Stop()
 	r.AwaitMetric("ration_leader_unconfirmed", 1)
-	r.AwaitMetric("ration_leader_agents", 0)
-	decision, err := a.Limiter("api").Allow(t.Context(), "key")
-	require.NoError(t, err)
+	decision := allow(t, a, "api", "key")
 	require.True(t, decision.Outage)
+	require.False(t, decision.Allowed)
+	require.EqualValues(t, 1, r.Metric("ration_leader_agents"))
 
 	r.Etcd.Restart()
 	require.Equal(t, 6, spend(t, a, 20))

@@ -29,12 +29,18 @@ func connect(t *testing.T, address string, options ...agent.Option) *agent.Agent
 	return a
 }
 
-// spend calls until the leader has admitted most calls or refused one, and
-// returns how many it admitted. Calls left to the outage policy are repeated.
+// spend is spendOn for the rule of hourly.
 func spend(t *testing.T, a *agent.Agent, most int) (admitted int) {
 	t.Helper()
+	return spendOn(t, a, "api", most)
+}
+
+// spendOn calls until the leader has admitted most calls or refused one, and
+// returns how many it admitted. Calls left to the outage policy are repeated.
+func spendOn(t *testing.T, a *agent.Agent, rule string, most int) (admitted int) {
+	t.Helper()
 	for deadline := time.Now().Add(patience); admitted < most; {
-		decision, err := a.Limiter("api").Allow(t.Context(), "key")
+		decision, err := a.Limiter(rule).Allow(t.Context(), "key")
 		require.NoError(t, err)
 		switch {
 		case decision.Allowed:

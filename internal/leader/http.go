@@ -35,7 +35,8 @@ func (r *replica) httpHandler() (http.Handler, error) {
 // otherwise never finish.
 func (r *replica) ready() error {
 	if rules, _ := r.rules.Current(); rules == nil {
-		return errors.New("the rules have not been read from etcd yet")
+		unreadable, _ := r.unreadable.Load()
+		return cmp.Or(unreadable, errors.New("the rules have not been read from etcd yet"))
 	}
 	if now, _ := r.state.Load(); now.phase == leaving {
 		return errors.New("stopping")

@@ -63,12 +63,12 @@ func TestAReplicaIsReadyOnceItHasRulesAndStaysSo(t *testing.T) {
 	first := leadertest.Start(t, hourly)
 	first.Etcd.Stop()
 	standby := first.Add()
-	probe := func(r *leadertest.Replica, path string) int { status, _ := call(t, r, path, ""); return status }
-	require.Equal(t, http.StatusOK, probe(standby, "/healthz"))
-	require.Equal(t, http.StatusServiceUnavailable, probe(standby, "/readyz"))
-	require.Equal(t, http.StatusOK, probe(first, "/readyz"))
+	check := func(r *leadertest.Replica, path string) int { status, _ := call(t, r, path, ""); return status }
+	require.Equal(t, http.StatusOK, check(standby, "/healthz"))
+	require.Equal(t, http.StatusServiceUnavailable, check(standby, "/readyz"))
+	require.Equal(t, http.StatusOK, check(first, "/readyz"))
 	first.Etcd.Restart()
-	require.Eventually(t, func() bool { return probe(standby, "/readyz") == http.StatusOK }, patience, poll)
+	require.Eventually(t, func() bool { return check(standby, "/readyz") == http.StatusOK }, patience, poll)
 }
 
 func TestASilentConnectionIsClosedByAStop(t *testing.T) {

@@ -39,8 +39,8 @@ func (s samples) flag(desc *prometheus.Desc, set bool) {
 func (m metrics) Collect(out chan<- prometheus.Metric) {
 	r, s := m.replica, samples(out)
 	now, _ := r.state.Load()
-	s.flag(describe("leading", "1 while this replica serves agents."), now.phase == serving)
-	s.flag(describe("unconfirmed", "1 while it holds a term that it cannot confirm with etcd."), now.phase == unconfirmed)
+	s.flag(describe("leading", "1 while this replica serves agents in a term that etcd confirms."), now.phase == serving)
+	s.flag(describe("unconfirmed", "1 while it serves agents in a term that it cannot confirm with etcd."), now.phase == unconfirmed)
 	s.flag(describe("rules_file_error", "1 while its rules file is not in force."), r.rulesFileError() != nil)
 	s.gauge(describe("replicas", "Replicas in the election; 0 if etcd does not answer."), float64(len(now.view)))
 	s.counter(describe("elections_total", "Terms that this replica has won."), r.elections.Load())

@@ -52,18 +52,19 @@ type replica struct {
 	space     checkpoint.Space
 	// fileError is why the rules file could not be stored.
 	fileError latest.Value[error]
+	// unreadable is what is wrong with the stored rules, if none could be read.
+	unreadable latest.Value[error]
 }
 
 // state is what decides where an agent's stream goes.
 type state struct {
 	view election.View
-	// addresses are those of the view.
+	// addresses are those of the last view that had any, the leader's first. They
+	// are all that agents have to go by while etcd does not answer.
 	addresses []string
 	phase     phase
 	// driver is set from serving onwards.
 	driver *driver
-	// halt is closed when this spell of serving ends.
-	halt chan struct{}
 }
 
 type phase uint8
@@ -73,7 +74,8 @@ const (
 	// loading has won, and reads what the last leader left.
 	loading
 	serving
-	// unconfirmed cannot tell a dead etcd from being deposed, and serves nobody.
+	// unconfirmed cannot tell a dead etcd from being deposed. It serves on, while
+	// its agents look for a confirmed leader.
 	unconfirmed
 	// leaving hands over if it led, and stands no more.
 	leaving
@@ -87,14 +89,8 @@ func (r *replica) change(edit func(*state)) {
 	r.state.Store(s)
 }
 
-// enter changes the phase, which ends every stream if it was serving.
 func (r *replica) enter(next phase, d *driver) {
-	r.change(func(s *state) {
-		if s.phase == serving {
-			close(s.halt)
-		}
-		s.phase, s.driver, s.halt = next, d, make(chan struct{})
-	})
+	r.change(func(s *state) { s.phase, s.driver = next, d })
 }
 
 // ServeOn is Serve on listeners that are already open.
@@ -161,6 +157,7 @@ func (r *replica) run(ctx context.Context, client *clientv3.Client, listeners Li
 		httpErr = serve.HTTP(background, listeners.HTTP, handler, r.guard, r.log)
 	})
 	running.Go(func() { r.election.Observe(background, r.observed) })
+	running.Go(func() { r.diagnoseRules(background) })
 	running.Go(func() { r.space.Watch(background, client, r.log) })
 	if period := r.config.compaction(); period > 0 {
 		running.Go(func() { checkpoint.Maintain(background, client, period, r.log) })
@@ -197,5 +194,10 @@ func (r *replica) observed(view election.View) {
 	for i, candidate := range view {
 		addresses[i] = candidate.Address
 	}
-	r.change(func(s *state) { s.view, s.addresses = view, addresses })
+	r.change(func(s *state) {
+		s.view = view
+		if len(addresses) > 0 {
+			s.addresses = addresses
+		}
+	})
 }

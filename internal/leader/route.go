@@ -12,8 +12,9 @@ const (
 	// electionHold is how long a standby keeps a stream while it expects a new
 	// leader: the old one's lease, and etcd's sweep of expired leases.
 	electionHold = election.TTL + 600*time.Millisecond
-	// blindHold applies instead while it knows of no candidate at all. It may be
-	// the one that is cut off from etcd, so the agent should try elsewhere.
+	// blindHold applies instead while it sees no candidate and has nowhere to send
+	// the agent. It may be the one that is cut off from etcd, so the agent should
+	// try elsewhere.
 	blindHold = 250 * time.Millisecond
 	// waitingEvery is how often a held agent hears that this replica is alive.
 	// Thousands are held while a new leader loads, so it is as seldom as their
@@ -35,27 +36,38 @@ func (r *replica) route(s *stream.Stream) error {
 	for {
 		now, changed := r.state.Load()
 		leader, known := now.view.Leader()
-		hold := electionHold - time.Since(opened)
-		patient := hold > 0
+		hold := waitingEvery
 		switch {
-		case now.phase == serving:
-			return r.serve(s, now)
-		case now.phase == unconfirmed:
+		case now.phase == serving && s.Probe:
+			return s.Redirect(r.self.Address)
+		case now.phase == unconfirmed && s.Probe:
 			return errUnconfirmed
+		case now.phase == serving || now.phase == unconfirmed:
+			return r.serve(s, now.driver)
 		case now.phase == leaving:
 			return r.passOn(s)
 		case now.phase == loading:
-			hold = waitingEvery
+		case s.Probe:
+			// Its agent is being served, so it can wait for as long as etcd is down.
+			// A whole fleet that asked again and again would swamp this replica.
+			if known && r.worthTrying(s, leader.Address) {
+				return s.Redirect(leader.Address)
+			}
 		case !known:
-			if hold = blindHold - time.Since(opened); hold <= 0 {
-				return errNoLeader
+			// The last leader serves on without etcd.
+			if len(now.addresses) > 0 && r.worthTrying(s, now.addresses[0]) {
+				return s.Redirect(now.addresses[0])
 			}
-		case leader.Address == r.self.Address:
-			if !patient {
-				return errNoLeader
+			hold = blindHold - time.Since(opened)
+		default:
+			hold = electionHold - time.Since(opened)
+			awaitsSuccessor := hold > 0 && leader == suspect && leader.Address == s.Failed
+			if leader.Address != r.self.Address && !awaitsSuccessor {
+				return s.Redirect(leader.Address)
 			}
-		case !patient || leader != suspect || leader.Address != s.Failed:
-			return s.Redirect(leader.Address)
+		}
+		if hold <= 0 {
+			return errNoLeader
 		}
 		if time.Since(told) >= waitingEvery {
 			if err := s.Waiting(); err != nil {
@@ -72,12 +84,17 @@ func (r *replica) route(s *stream.Stream) error {
 	}
 }
 
-func (r *replica) serve(s *stream.Stream, now state) error {
+// worthTrying reports whether address is another replica's, and has not just failed the agent.
+func (r *replica) worthTrying(s *stream.Stream, address string) bool {
+	return address != r.self.Address && address != s.Failed
+}
+
+func (r *replica) serve(s *stream.Stream, d *driver) error {
 	s.Replicas = func() []string {
 		current, _ := r.state.Load()
 		return current.addresses
 	}
-	err := now.driver.serve(s, now.halt)
+	err := d.serve(s)
 	if errors.Is(err, stream.ErrStopped) {
 		return r.passOn(s)
 	}

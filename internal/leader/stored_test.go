@@ -226,3 +226,31 @@ func TestDamagedRulesInTheDataDirectoryEndTheLeader(t *testing.T) {
 	require.ErrorContains(t, err, "cannot use the data directory "+dir)
 	require.ErrorContains(t, err, "Replace it with a backup")
 }
+
+func TestDamagedRulesInAnOutsideEtcdAreNamedUntilTheyAreMended(t *testing.T) {
+	t.Parallel()
+	first := leadertest.Start(t, hourly)
+	a := connect(t, first.Address)
+	require.Equal(t, 4, spend(t, a, 4))
+	require.NoError(t, a.Close())
+	first.Stop()
+	etcd := first.Etcd.Client()
+	chunks, err := etcd.Get(t.Context(), "/ration/rules/data/", clientv3.WithPrefix())
+	require.NoError(t, err)
+	_, err = etcd.Put(t.Context(), string(chunks.Kvs[0].Key), "\xa5\xa5\xa5")
+	require.NoError(t, err)
+
+	second := first.Add()
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		status, answer := call(t, second, "/readyz", "")
+		assert.Equal(c, http.StatusServiceUnavailable, status)
+		assert.Contains(c, answer, "revision 1 of the rules in etcd is damaged")
+		assert.Contains(c, answer, "restore etcd from a snapshot, or delete its keys under /ration/rules/")
+	}, patience, poll)
+
+	_, err = etcd.Delete(t.Context(), "/ration/rules/", clientv3.WithPrefix())
+	require.NoError(t, err)
+	require.Equal(t, 6, spend(t, connect(t, second.Address), 20), "the rules file is in force again, and usage is kept")
+	status, answer := call(t, second, "/readyz", "")
+	require.Equal(t, http.StatusOK, status, answer)
+}
