@@ -16,12 +16,13 @@ type Check struct {
 // Decision is the answer to a call.
 type Decision struct {
 	Allowed bool
-	// Outage is set when the rule's outage policy decided, or a new leader that
-	// had not heard from every agent.
+	// Outage is set when the decision is not the limit's own: the rule's outage policy
+	// made it, or a leader that could not reach every agent or etcd.
 	Outage bool
 	// Shadowed is set when a shadow rule admitted what it would have refused.
 	Shadowed bool
-	// Remaining is what the whole fleet has left, as of at most an interval ago.
+	// Remaining is what the whole fleet has left, as of at most an interval ago, or a
+	// second if a refusal is repeated. A refusal leaves out tokens that are out of reach.
 	Remaining int64
 	// RetryAfter is how long a refused call should wait. It saturates at the
 	// longest Duration when the limit will never admit the call.

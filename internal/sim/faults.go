@@ -15,7 +15,7 @@ func (t *trial) injectFault() {
 	}
 	faults := []func(){
 		t.handOver, t.killLeader, t.freezeLeader, t.usurp, t.usurp, t.stopEtcd, t.partLeaderFromEtcd, t.killEverything,
-		t.cutStream, t.partition, t.partition, t.slowDown, t.replaceAgent, t.replaceAgent, t.freezeAgent,
+		t.cutStream, t.partition, t.partition, t.slowDown, t.moveAway, t.stepWall, t.replaceAgent, t.replaceAgent, t.freezeAgent,
 		func() { t.editRules(t.rules == t.full) },
 	}
 	faults[t.rand.IntN(len(faults))]()
@@ -165,6 +165,23 @@ func (t *trial) slowDown() {
 	a, _, _ := t.victim()
 	a.path.slowUntil, a.path.slowBy = t.now+t.outageSpan(), t.between(0, 600*time.Millisecond)
 	t.say("agent %d's messages take up to %v until %v", a.id, a.path.slowBy, a.path.slowUntil)
+}
+
+// moveAway makes a host's link steadily slow, sometimes beyond the furthest that is served.
+func (t *trial) moveAway() {
+	a, span := t.hosts[t.rand.IntN(len(t.hosts))].agent, 2*t.outageSpan()
+	a.path.roundTrip = t.between(50*time.Millisecond, protocol.MaxRoundTrip*3/2)
+	t.say("agent %d is %v away for %v", a.id, a.path.roundTrip, span)
+	t.after(span, func() { a.path.roundTrip = t.roundTrip })
+}
+
+// stepWall puts a running leader's wall clock wrong by hours to a year, and later right again.
+func (t *trial) stepWall() {
+	const year = 365 * 24 * time.Hour
+	l, span := t.leader(), t.outageSpan()
+	l.wallError = t.between(-year, year) >> t.rand.IntN(12)
+	t.say("the leader's wall clock is off by %v for %v", l.wallError, span)
+	t.after(span, func() { l.wallError = 0 })
 }
 
 func (t *trial) replaceAgent() {

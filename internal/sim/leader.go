@@ -48,7 +48,9 @@ type leader struct {
 	// cutUntil is when it can next hear from etcd, and resigned is set once it has heard of a successor.
 	cutUntil time.Duration
 	resigned bool
-	wake     timer
+	// wallError is how far its own wall clock is ahead of other leaders'.
+	wallError time.Duration
+	wake      timer
 
 	storeWanted, storing bool
 	// writeLost is set if its last write never reaches etcd.
@@ -95,7 +97,7 @@ func (w *world) leader() *leader { return w.leaders[len(w.leaders)-1] }
 
 func (w *world) trueWall() time.Time { return w.start.Add(w.now) }
 
-func (l *leader) wall() time.Time { return l.world.trueWall().Add(l.world.wallError) }
+func (l *leader) wall() time.Time { return l.world.trueWall().Add(l.world.wallError + l.wallError) }
 
 func (l *leader) trusted() bool { return !l.dead && l.world.now < l.trustedUntil }
 
