@@ -40,10 +40,10 @@ type shared struct {
 	book share.Book
 	// outdated is set while shares may be left from an earlier limit or term.
 	outdated bool
-	// changedAt is when the key was last used.
-	changedAt time.Duration
-	pressure  pressure
-	latency   latencyControl
+	// reviewedLevel is the pool's at the last interval.
+	reviewedLevel int64
+	pressure      pressure
+	latency       latencyControl
 }
 
 func (c *count) limit() *rules.Limit { return c.pool.Limit() }

@@ -108,7 +108,6 @@ func (s *shard) touch(at tokens.Moment, a *account) {
 	}
 	a.setPrice(a.wholeBytes())
 	if a.shared != nil {
-		a.shared.changedAt = at.Now
 		s.listChanged(a)
 	}
 	s.listUnsaved(a)

@@ -25,6 +25,7 @@ func (l *Ledger) pause(at tokens.Moment, s *shard, a *account, span time.Duratio
 	case a.rule().Mode == rules.Optimistic:
 		l.tellEveryone(at, s, a)
 	case a.shared != nil:
+		a.shared.book.NoteChange()
 		a.shared.book.Tell(at.Now, tokens.Forever, func() protocol.State { return l.state(at, s, a) })
 	}
 }

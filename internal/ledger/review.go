@@ -67,6 +67,9 @@ func (a *account) noteAsk(link *session.Link, cost int64) {
 
 // react passes on freed capacity at once: first to asks, then to holders.
 func (l *Ledger) react(at tokens.Moment, s *shard, a *account) {
+	if a.shared != nil {
+		a.shared.book.NoteChange()
+	}
 	l.serve(at, s, a)
 	l.splitSoon(at, a)
 }
@@ -117,12 +120,27 @@ func (l *Ledger) review(at tokens.Moment, s *shard, a *account) {
 	l.serve(at, s, a)
 	l.split(at, a)
 	book := a.shared.book
-	since := min(at.Now-l.Interval(), a.shared.changedAt)
-	if told := book.Tell(at.Now, since, func() protocol.State { return l.state(at, s, a) }); told < a.shared.changedAt {
-		s.listChanged(a) // A holder was told too lately to be told again, and has missed a change.
+	risesSoon := a.noteRise(at)
+	missed := book.Tell(at.Now, at.Now-l.Interval(), func() protocol.State { return l.state(at, s, a) })
+	if missed || risesSoon {
+		s.listChanged(a)
 		l.rouse()
 	}
 	if book.HolderCount() == 0 && book.Pinned() == 0 {
 		a.shared = nil
 	}
+}
+
+// noteRise counts tokens that have come back all at once as a change, since holders cannot
+// foresee them. It reports whether more will before an idle holder gives its share up.
+func (a *account) noteRise(at tokens.Moment) (soon bool) {
+	level := a.pool.Level()
+	if a.lendsPermits() || tokens.SteadyRate(a.limit()) > 0 {
+		return false
+	}
+	if level != a.shared.reviewedLevel {
+		a.shared.reviewedLevel = level
+		a.shared.book.NoteChange()
+	}
+	return level < a.limit().Burst && a.pool.Until(at, level+1) < protocol.Lease
 }

@@ -81,10 +81,11 @@ type Lender interface {
 	// Forget ends an agent's part, unless it still holds something. It calls lost
 	// with the tokens that must count as spent, and the latest that they can have been.
 	Forget(now time.Duration, link *session.Link, why session.Reason, lost func(amount int64, when time.Duration))
-	// Tell sends the key's state to the holders that have not had it since a time. It
-	// returns the earliest that any holder who can be told has then had it.
-	Tell(now, since time.Duration, state func() protocol.State) time.Duration
-
+	// NoteChange says that the key's level has changed other than by a usage or an ask.
+	NoteChange()
+	// Tell sends the key's state to the holders that have missed a change, unless they have
+	// had it since a time. It reports whether that leaves any to be told later.
+	Tell(now, since time.Duration, state func() protocol.State) (missed bool)
 	// DescribeHolder says the most that a member can hold until its lease ends.
 	DescribeHolder(m *session.Member, usage *protocol.Usage)
 	Holders() []Holder

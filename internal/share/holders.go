@@ -28,6 +28,8 @@ type holders struct {
 	// recallEnds is when they are awaited no longer, so that a silent one does not keep
 	// the others from being recalled, or from growing.
 	recallEnds time.Duration
+	// changes counts what may have changed the key's level.
+	changes uint64
 	// Agents that joined after probationFrom are on probation.
 	probationFrom time.Duration
 }
@@ -50,7 +52,9 @@ type holder struct {
 	holds bool
 	// capped is set if it was told that asking would bring nothing.
 	capped bool
-	toldAt time.Duration
+	// It was last told the key's level at toldAt, after so many changes.
+	toldAt      time.Duration
+	toldChanges uint64
 
 	demand, cost int64
 
@@ -100,6 +104,7 @@ func (b *holders) Holders() []Holder {
 
 // Asked takes a holder that asks not to think itself capped any longer.
 func (b *holders) Asked(link *session.Link) bool {
+	b.NoteChange()
 	h := b.index[link.Member()]
 	if h != nil && h.awaited == 0 {
 		h.capped = false
@@ -107,18 +112,20 @@ func (b *holders) Asked(link *session.Link) bool {
 	return h != nil
 }
 
-func (b *holders) Tell(now, since time.Duration, state func() protocol.State) time.Duration {
-	earliest := tokens.Forever
+func (b *holders) NoteChange() { b.changes++ }
+
+func (b *holders) Tell(now, since time.Duration, state func() protocol.State) (missed bool) {
 	for _, h := range b.list {
 		switch {
+		case h.toldChanges == b.changes:
 		case h.toldAt >= since:
-			earliest = min(earliest, h.toldAt)
+			missed = true
 		case h.link.KeepsUp():
-			h.toldAt = now
+			h.toldAt, h.toldChanges = now, b.changes
 			h.link.Tell(protocol.Level{Key: b.key, State: state()})
 		}
 	}
-	return earliest
+	return missed
 }
 
 // add returns nil if the member has expired, which it cannot while it reports.
@@ -172,7 +179,7 @@ func (b *holders) book(h *holder, booked allocator.Share) {
 
 // hear takes what any usage says of its holder. It reports whether demand has
 // doubled or halved.
-func (h *holder) hear(r *session.Report, usage *protocol.Usage) (moved bool) {
+func (b *holders) hear(h *holder, r *session.Report, usage *protocol.Usage) (moved bool) {
 	if h.link != r.Link {
 		// Grants that were on the way are gone with the old stream.
 		h.link, h.awaited, h.capped, h.granted = r.Link, 0, false, usage.Held
@@ -181,7 +188,7 @@ func (h *holder) hear(r *session.Report, usage *protocol.Usage) (moved bool) {
 	h.demand, h.cost = usage.Demand, max(usage.Cost, 1)
 	h.holds = usage.Holding()
 	// The report is answered with the level, and so is the next, which may be a little late.
-	h.toldAt = r.Now + protocol.DefaultInterval/10
+	h.toldAt, h.toldChanges = r.Now+protocol.DefaultInterval/10, b.changes
 	return moved
 }
 

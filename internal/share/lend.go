@@ -19,6 +19,8 @@ const (
 	stockCalls = 8
 	// Those calls are at most this part of a limit that does not refill within a lease.
 	slowDivisor = 1000
+	// A cost of largeCostPerHolder tokens for each holder is worth recalling parts of a token for.
+	largeCostPerHolder = 4
 )
 
 // Admitted implements Lender. A holder that keeps asking gets stock that doubles,
@@ -65,8 +67,9 @@ func (b *Tokens) Recall(now, _ time.Duration, link *session.Link, cost int64) bo
 	var total int64
 	asker := b.index[link.Member()]
 	heldBack := asker != nil && asker.spendsAll
+	thorough := cost >= largeCostPerHolder*int64(len(b.list))
 	for _, h := range b.list {
-		if idle := h.idle(now); idle > 0 && (!heldBack || !h.spendsAll) {
+		if idle := h.idle(now, thorough); idle > 0 && (!heldBack || !h.spendsAll) {
 			sources = append(sources, source{h, idle})
 			total += idle
 		}
@@ -83,13 +86,16 @@ func (b *Tokens) Recall(now, _ time.Duration, link *session.Link, cost int64) bo
 	return b.Recalling()
 }
 
-// idle guesses how many tokens a recall would get from a holder.
-func (h *holder) idle(now time.Duration) int64 {
+// idle guesses how many tokens a recall would get from a holder. A thorough guess counts
+// the parts of a token, which the reserve gains once the share is empty.
+func (h *holder) idle(now time.Duration, thorough bool) int64 {
 	switch {
 	case h.granted.Cap == 0 || !h.link.Reachable():
 		return 0
 	case h.granted.Rate == 0:
 		return h.level
+	case thorough:
+		return wholeTokens(h.exposure(now))
 	default:
 		return min(h.exposure(now)/milliPerToken-1, h.granted.Cap) // Levels are rounded up.
 	}

@@ -79,6 +79,7 @@ func (b *Permits) Describe(_ time.Duration, usage *protocol.Usage) {
 
 // Note implements Lender. It takes every holder at its word.
 func (b *Permits) Note(r *session.Report, usage *protocol.Usage, _ bool) Noted {
+	b.NoteChange()
 	noted := Noted{Paid: usage.Total(protocol.FromShare)}
 	if r.Replay {
 		return noted
@@ -94,7 +95,7 @@ func (b *Permits) Note(r *session.Report, usage *protocol.Usage, _ bool) Noted {
 		h = b.add(r.Link)
 	}
 	lent, recalling := b.lent, b.Recalling()
-	moved := h.hear(r, usage)
+	moved := b.hear(h, r, usage)
 	h.keep = usage.Keep
 	if r.Grants >= h.awaited {
 		h.awaited, h.admitted, h.granted = 0, 0, usage.Held.AtMost(held)

@@ -111,6 +111,7 @@ func (b *Tokens) Covered() bool { return !b.overbooked() && b.reserve.Level >= 0
 
 // Note implements Lender.
 func (b *Tokens) Note(r *session.Report, usage *protocol.Usage, adopt bool) (noted Noted) {
+	b.NoteChange()
 	h := b.index[r.Link.Member()]
 	if h != nil {
 		noted.Paid = h.spend(r.Now, usage.Total(protocol.FromShare))
@@ -125,7 +126,7 @@ func (b *Tokens) Note(r *session.Report, usage *protocol.Usage, adopt bool) (not
 		h = b.meet(r, usage, adopt)
 	}
 	lent, recalling := b.lent, b.Recalling()
-	moved := h.hear(r, usage)
+	moved := b.hear(h, r, usage)
 	if r.Grants >= h.awaited {
 		noted.Excess = b.acknowledge(r, h, usage)
 	}

@@ -37,6 +37,7 @@ func (p *Pool) fitWithheld(now time.Duration) {
 }
 
 // inheritWithheld takes over what a past withheld, as far as that has not come back since.
+// The pool may have some of it already, from an older record.
 func (p *Pool) inheritWithheld(at Moment, past *Past) {
 	if past.Withheld == 0 {
 		return
@@ -44,5 +45,5 @@ func (p *Pool) inheritWithheld(at Moment, past *Past) {
 	var alone Pool
 	alone.Fill(at, p.limit)
 	alone.kind.inherit(at, p.limit, &Past{Snapshot: past.Snapshot, Age: past.Age}, -MaxCount)
-	p.Withhold(at, min(past.Withheld, alone.spent()))
+	p.Withhold(at, min(past.Withheld, alone.spent())-p.withheld.amount)
 }

@@ -75,6 +75,7 @@ func (call *Call) admit(now time.Duration, outage, byLeader bool) {
 	first := &call.parts[0]
 	if first.entry.lendsPermits() {
 		first.entry.view.Level += first.Cost // The server's count includes it, and so will take.
+		first.entry.needHolding(now).toldInUse += first.Cost
 	}
 	if call.forWaiters {
 		call.finish()

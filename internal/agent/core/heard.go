@@ -87,7 +87,9 @@ func (e *entry) hear(now time.Duration, session *upstream.Session, state *protoc
 // setView takes a level, less what the server had not heard of.
 func (e *entry) setView(now time.Duration, state *protocol.State) {
 	level := state.Level - state.InUse - e.overdraft - e.unconfirmed
-	if p := e.parts.Load(); p != nil && !e.lendsPermits() {
+	if e.lendsPermits() {
+		level -= e.holding().untoldInUse()
+	} else if p := e.parts.Load(); p != nil {
 		level -= p.unreported.charges.net()
 	}
 	if !e.optimistic() {

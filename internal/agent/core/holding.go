@@ -26,8 +26,8 @@ type holding struct {
 	keep              keep
 
 	// What the server last heard.
-	toldHeld   allocator.Share
-	toldDemand int64
+	toldHeld              allocator.Share
+	toldDemand, toldInUse int64
 }
 
 func (h *holding) advance(now time.Duration) {
@@ -169,7 +169,7 @@ func (e *entry) describeHolding(now time.Duration, usage *protocol.Usage) {
 		usage.InUse = max(usage.InUse-h.book.Pinned(), 0)
 	}
 	usage.Returned, h.returned = h.returned, 0
-	h.toldHeld, h.toldDemand = h.book.Held(), usage.Demand
+	h.toldHeld, h.toldDemand, h.toldInUse = h.book.Held(), usage.Demand, usage.InUse
 }
 
 // visit is an active entry's work for one interval. It reports whether the
@@ -194,6 +194,7 @@ func (e *entry) reviewHolding(now time.Duration, demand int64) {
 	}
 	e.splitHolding(now)
 	if h.lends() {
+		h.book.NoteChange()
 		h.book.Tell(now, now-interval, func() protocol.State { return e.host().relay.Load().state(now, e) })
 	}
 	demandMoved := max(demand-h.toldDemand, h.toldDemand-demand) > h.toldDemand/4

@@ -60,7 +60,7 @@ func (e *entry) knownWait(now time.Duration, cost int64) (time.Duration, bool) {
 	p := e.needParts()
 	recent := p.heard.ever() && now-p.heard.newestAt <= protocol.MaxBlock
 	switch {
-	case e.view.Level >= cost:
+	case e.view.Level >= cost || e.lendsPermits():
 		return 0, recent
 	case e.refillsSteadily():
 		return e.untilInView(cost), recent

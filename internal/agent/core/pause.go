@@ -39,9 +39,8 @@ func (e *entry) paused(now time.Duration) time.Duration {
 func (e *entry) planPause(now time.Duration, cost int64, mayAsk bool) plan {
 	server := e.server()
 	repeated := !e.optimistic() && e.needParts().pause.seq != unsent
-	wait, _ := e.knownWait(now, cost)
-	lacking := wait == 0 && e.view.Level < cost && !e.lendsPermits()
-	if lacking && mayAsk && !e.optimistic() && !server.Lost() && !e.unserved() && e.mayRecheck(now) {
+	wait, known := e.knownWait(now, cost)
+	if !known && repeated && mayAsk && !server.Lost() && !e.unserved() && e.mayRecheck(now) {
 		return plan{source: fromServer}
 	}
 	// The server's pause may have begun a journey later.

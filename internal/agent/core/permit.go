@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/share"
 )
 
 // peakUse is the most permits that were in use in this second and in the one before.
@@ -39,6 +40,24 @@ func (e *entry) permitDemand(now time.Duration) int64 {
 		wanted = max(wanted, 1) // The server forgets a holder that has nothing and wants nothing.
 	}
 	return max(peak, wanted)
+}
+
+// inUse returns the host's permits that are acquired. It may be called on nil, like the next.
+func (h *holding) inUse() int64 {
+	if h != nil {
+		if book, ok := h.book.(*share.Permits); ok {
+			return book.InUse()
+		}
+	}
+	return 0
+}
+
+// untoldInUse returns how many more that is than the server knows of.
+func (h *holding) untoldInUse() int64 {
+	if h == nil {
+		return 0
+	}
+	return h.inUse() - h.toldInUse
 }
 
 func (e *entry) takePermits(now time.Duration, count int64, from source) {

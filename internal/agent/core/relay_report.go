@@ -73,8 +73,9 @@ func (h relayHandler) noteUsage(e *entry, r *session.Report, usage *protocol.Usa
 	var changed bool
 	if !e.is(untracked) && (mentionsShare || e.holding() != nil) {
 		holding := e.needHolding(now)
-		lent := holding.book.Lent()
+		lent, inUse := holding.book.Lent(), holding.inUse()
 		noted := holding.book.Note(r, usage, false)
+		e.view.Level -= holding.inUse() - inUse
 		holding.returnLater(noted.Excess)
 		changed = noted.Urgent || holding.book.Lent() != lent
 		// The leader has written off the whole share of an earlier daemon.
