@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/tokens"
@@ -103,7 +104,7 @@ func (l *Ledger) weigh(at tokens.Moment, a *account, ask *heldAsk, cost int64) p
 	book, p := a.shared.book, &a.shared.pressure
 	mayScan := a.shared.mayRepeat(at.Now, p.scannedAt, scanCost)
 	if mayScan {
-		p.scannedAt, p.stranded = at.Now, book.Stranded()
+		p.scannedAt, p.stranded = at.Now, book.Stranded() != allocator.Share{}
 		a.topUp(at.Now)
 	}
 	switch {

@@ -14,7 +14,7 @@ import (
 // This file is what becomes of tickets when their daemon ends.
 
 // keepPermits moves a daemon's remote permits of one key out of its share, which is
-// about to end. One that died may have issued the whole share, so that is kept too.
+// about to end. One that died may have issued all that it had not lent on, so that is kept too.
 func (ts *tickets) keepPermits(now time.Duration, link *session.Link, key protocol.Key, book *share.Permits, why session.Reason) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
@@ -33,7 +33,7 @@ func (ts *tickets) keepPermits(now time.Duration, link *session.Link, key protoc
 	}
 	var rest protocol.Usage
 	book.DescribeHolder(m, &rest)
-	unreported := rest.Held.Cap - moved
+	unreported := rest.Held.Cap - rest.Lent - moved
 	if why == session.Expired && rest.Keep > 0 && unreported > 0 && ts.find(m.ID(), key, unnamed) == nil {
 		ts.add(link, protocol.Ticket{ID: unnamed, Key: key, TTL: rest.Keep, Permit: true, Cost: unreported}, now).pinnedIn = book
 		book.SetAside(m, unreported)

@@ -135,8 +135,12 @@ type Usage struct {
 	Level int64
 	// InUse is the permits that are acquired, whether or not the share covers them.
 	InUse int64
-	// Keep is the longest ttl for which a daemon may issue the share's permits.
+	// Keep is the longest ttl for which a daemon may issue the share's permits, and
+	// Lent how many of them its processes have instead.
 	Keep time.Duration
+	Lent int64
+	// Stranded of a daemon's cap is booked to processes that have gone, and cannot be recalled.
+	Stranded int64
 	// Returned tokens were taken out of the share unspent.
 	Returned int64
 	// Demand is the rate that the agent wants, in a Share's unit, or a number of

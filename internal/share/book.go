@@ -71,8 +71,8 @@ type Lender interface {
 	// hold an asker's cost. It reports whether a recall is then under way.
 	Recall(now, interval time.Duration, asker *session.Link, cost int64) bool
 	Recalling() bool
-	// Stranded reports whether something is booked to a holder whose stream has ended. It looks at every holder.
-	Stranded() bool
+	// Stranded returns what is booked to holders whose streams have ended. It looks at every holder.
+	Stranded() allocator.Share
 	// Split moves the shares towards new targets. It cuts only where capacity is
 	// needed, and grows only into what is free; the holders' answers call for the next.
 	Split(now time.Duration, pressure Pressure)

@@ -26,8 +26,9 @@ type permitHolder struct {
 	inUse int64
 	// admitted permits have been sent since the holder last acknowledged.
 	admitted int64
-	// keep is how long its remote callers may hold them.
-	keep time.Duration
+	// keep is how long its remote callers may hold them, except those that it has lent on.
+	keep   time.Duration
+	lentOn int64
 }
 
 // NewPermits returns a book with no limit yet.
@@ -75,6 +76,7 @@ func (b *Permits) Describe(_ time.Duration, usage *protocol.Usage) {
 	usage.Held = b.limit
 	usage.InUse = min(b.InUse(), rules.MaxTokens)
 	usage.Level = max(b.lent.Cap-b.inUse, 0)
+	usage.Stranded = min(b.Stranded().Cap, rules.MaxTokens)
 }
 
 // Note implements Lender. It takes every holder at its word.
@@ -96,11 +98,11 @@ func (b *Permits) Note(r *session.Report, usage *protocol.Usage, _ bool) Noted {
 	}
 	lent, recalling := b.lent, b.Recalling()
 	moved := b.hear(h, r, usage)
-	h.keep = usage.Keep
+	h.keep, h.lentOn = usage.Keep, usage.Lent
 	if r.Grants >= h.awaited {
 		h.awaited, h.admitted, h.granted = 0, 0, usage.Held.AtMost(held)
 		b.book(h, held)
-		if usage.Level <= h.granted.Cap { // A daemon answers first, and again when its processes have.
+		if usage.Level-usage.Stranded <= h.granted.Cap { // A daemon answers first, and again when its processes have.
 			b.endRecall(h)
 		}
 	} else {
@@ -158,7 +160,7 @@ func (b *Permits) Recall(now, interval time.Duration, _ *session.Link, cost int6
 // Split implements Lender.
 func (b *Permits) Split(now time.Duration, pressure Pressure) {
 	wants := append(make([]allocator.Want, 0, usualHolders+1), allocator.Want{Amount: pressure.Demand})
-	b.findGone(now, false)
+	b.setProbation(now, false)
 	for _, h := range b.list {
 		wants = append(wants, allocator.Want{Amount: h.demand})
 	}
@@ -198,7 +200,8 @@ func (b *Permits) grant(h *holder, target int64) {
 // DescribeHolder implements Lender.
 func (b *Permits) DescribeHolder(m *session.Member, usage *protocol.Usage) {
 	if h := b.index[m]; h != nil {
-		usage.Held, usage.InUse, usage.Keep = h.booked.AtMost(permits(rules.MaxTokens)), min(h.inUse, rules.MaxTokens), h.keep
+		usage.Held, usage.InUse = h.booked.AtMost(permits(rules.MaxTokens)), min(h.inUse, rules.MaxTokens)
+		usage.Keep, usage.Lent = h.keep, h.lentOn
 	}
 }
 

@@ -1,7 +1,6 @@
 package share
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ration-limiter/ration/allocator"
@@ -20,9 +19,8 @@ const lossyProbation = time.Minute
 // gone reports whether the holder's stream has ended, most likely with its process.
 func (h *holder) gone() bool { return h.member.Link().Ended() }
 
-// findGone notes from when agents are on probation, and returns what is booked
-// to holders that are gone.
-func (b *holders) findGone(now time.Duration, lossy bool) (booked allocator.Share) {
+// setProbation notes from when agents are on probation.
+func (b *holders) setProbation(now time.Duration, lossy bool) {
 	b.probationFrom = tokens.Forever
 	if lossy {
 		b.probationFrom = now - lossyProbation
@@ -30,15 +28,18 @@ func (b *holders) findGone(now time.Duration, lossy bool) (booked allocator.Shar
 	for _, h := range b.list {
 		if h.gone() {
 			b.probationFrom = min(b.probationFrom, h.member.LastSeen())
+		}
+	}
+}
+
+// Stranded implements Lender.
+func (b *holders) Stranded() (booked allocator.Share) {
+	for _, h := range b.list {
+		if h.gone() {
 			booked = booked.Plus(h.booked)
 		}
 	}
 	return booked
-}
-
-// Stranded implements Lender.
-func (b *holders) Stranded() bool {
-	return slices.ContainsFunc(b.list, func(h *holder) bool { return h.booked != none && h.gone() })
 }
 
 func (b *holders) onProbation(h *holder) bool { return h.member.JoinedAt() > b.probationFrom }

@@ -40,12 +40,12 @@ func (b *Tokens) Split(now time.Duration, pressure Pressure) {
 			b.cut(h, none)
 		}
 	}
-	gone := b.findGone(now, pressure.Lossy)
+	b.setProbation(now, pressure.Lossy)
 	claims, asking := b.claims(make([]allocator.Claim, 0, usualHolders), &pressure)
 	m := move{Tokens: b, Pressure: pressure, now: now, room: b.roomForShares(pressure.Queued)}
 	m.targets = slices.Grow(make([]allocator.Target, 0, usualHolders), len(claims))[:len(claims)]
 	m.unshared = allocator.Split(allocator.Supply{
-		Limit: b.limit, Room: m.room.Minus(gone).AtLeast(none), Interval: pressure.Interval, Others: pressure.Demand + asking,
+		Limit: b.limit, Room: m.room.Minus(b.Stranded()).AtLeast(none), Interval: pressure.Interval, Others: pressure.Demand + asking,
 		MayIdle: b.mayIdle(now), Short: pressure.Short, Final: pressure.Capped,
 	}, claims, m.targets)
 	m.room.Rate -= m.unshared

@@ -85,6 +85,7 @@ func (b *Tokens) Unpin(pinned, unspent int64) int64 {
 func (b *Tokens) Describe(now time.Duration, usage *protocol.Usage) {
 	usage.Held = b.Held()
 	usage.Held.Cap = min(usage.Held.Cap, rules.MaxTokens)
+	usage.Stranded = min(b.Stranded().Cap, usage.Held.Cap)
 	usage.Level = max(b.reserve.Ceiling(), 0) + b.pinned + min(b.Exposure(now), tokens.MaxCount/2)
 }
 
@@ -167,7 +168,7 @@ func (b *Tokens) acknowledge(r *session.Report, h *holder, usage *protocol.Usage
 		h.withdrawn = held != none
 	}
 	// A daemon answers first, and again when its processes have.
-	if held.Cap <= h.granted.Cap {
+	if held.Cap-usage.Stranded <= h.granted.Cap {
 		b.endRecall(h)
 	}
 	b.book(h, h.booked.AtMost(held))

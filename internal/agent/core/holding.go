@@ -163,7 +163,7 @@ func (e *entry) describeHolding(now time.Duration, usage *protocol.Usage) {
 	h.book.Describe(now, usage)
 	switch {
 	case !e.host().closing.Load():
-		usage.Keep = h.keep.tell(now)
+		h.keep.tell(now, e.server(), h.book.Lent().Cap, usage)
 	case e.host().relay.Load() == nil:
 		// The program is done with its own permits. A daemon's callers are not.
 		usage.InUse = max(usage.InUse-h.book.Pinned(), 0)

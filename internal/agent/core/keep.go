@@ -6,6 +6,7 @@ import (
 	"github.com/ration-limiter/ration/internal/agent/upstream"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/tokens"
+	"github.com/ration-limiter/ration/rules"
 )
 
 // keep is how long a daemon's remote callers may hold a key's permits. Should the daemon
@@ -16,25 +17,56 @@ type keep struct {
 	neededAt time.Duration
 	// toldAt is when a report first carried the span, or Forever.
 	toldAt time.Duration
+	// The leader keeps nothing of what it takes to be lent to processes. lent is the most
+	// that it may take that to be, until it has answered the report sent at fellAt.
+	lent, fellTo int64
+	fellAt       time.Duration
 }
 
 func (k *keep) need(now, ttl time.Duration) {
 	switch {
 	case ttl > k.span:
-		*k = keep{span: ttl, neededAt: now, toldAt: tokens.Forever}
+		k.span, k.neededAt, k.toldAt = ttl, now, tokens.Forever
 	case ttl == k.span || now-k.neededAt > protocol.Lease:
 		k.span, k.neededAt = ttl, now
 	}
 }
 
-func (k *keep) tell(now time.Duration) time.Duration {
+// tell fills in a usage, when so many permits are lent to processes.
+func (k *keep) tell(now time.Duration, server *upstream.Status, lent int64, usage *protocol.Usage) {
+	if k.span == 0 {
+		return
+	}
 	k.toldAt = min(k.toldAt, now)
-	return k.span
+	if lent != k.fellTo {
+		k.lent, k.fellTo, k.fellAt = max(k.lentAsHeard(server), lent), lent, now
+	}
+	usage.Keep, usage.Lent = k.span, min(lent, rules.MaxTokens)
+}
+
+func answered(server *upstream.Status, sentAt time.Duration) bool {
+	return server.LeaseUntil()-protocol.Lease >= sentAt
 }
 
 // unheard reports whether the server has yet to answer a report that carried the span.
 func (k *keep) unheard(server *upstream.Status) bool {
-	return k.span > 0 && server.LeaseUntil()-protocol.Lease < k.toldAt
+	return k.span > 0 && !answered(server, k.toldAt)
+}
+
+func (k *keep) lentAsHeard(server *upstream.Status) int64 {
+	if answered(server, k.fellAt) {
+		return k.fellTo
+	}
+	return k.lent
+}
+
+// wouldBeKept reports whether the leader would keep a cost that the share pays, were that for a remote caller.
+func (h *holding) wouldBeKept(server *upstream.Status, cost int64) bool {
+	if h.keep.span == 0 {
+		return true
+	}
+	cameBack := max(h.keep.lentAsHeard(server)-h.book.Lent().Cap, 0)
+	return !h.keep.unheard(server) && h.has(cost+cameBack)
 }
 
 // KeepPermits comes before a permit is acquired, or renewed, for a remote caller.

@@ -57,7 +57,7 @@ func (e *entry) plan(now time.Duration, cost int64, mayAsk bool) plan {
 		return refuseFor(e.view.Until(cost, e.limit().Rate))
 	case e.is(untracked) && e.lendsPermits():
 		return plan{source: nowhere, wait: unknownWait}
-	case h.has(cost) && !h.keep.unheard(e.server()):
+	case h.has(cost) && h.wouldBeKept(e.server(), cost):
 		return plan{source: fromShare, outage: !e.server().Leased(now)}
 	case !mayAsk || e.server().Lost() || e.unserved():
 		return e.planOutage(now, cost)

@@ -58,11 +58,11 @@ func (c *Core) NextReport(now time.Duration) (protocol.Report, bool) {
 }
 
 func (r *reporter) next(now time.Duration) (protocol.Report, bool) {
-	if !r.session.MaySend() || r.closingSeq != 0 {
+	if !r.session.MaySend() {
 		return protocol.Report{}, false
 	}
-	if replay, ok := r.session.NextReplay(now); ok {
-		return replay, true
+	if replay, ok := r.session.NextReplay(now); ok || r.closingSeq != 0 {
+		return replay, ok
 	}
 	d := draft{Report: r.session.Draft(now), room: protocol.MaxItems}
 	switch {

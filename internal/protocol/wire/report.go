@@ -109,6 +109,8 @@ func (e *encoder) usage(field protowire.Number, usage *protocol.Usage) {
 	e.int(3, usage.InUse)
 	e.int(4, usage.Withheld)
 	e.duration(5, usage.Keep)
+	e.int(6, usage.Lent)
+	e.int(16, usage.Stranded)
 	e.int(7, usage.Refused)
 	e.duration(8, usage.Pause)
 	e.int(9, usage.Holds)
@@ -139,6 +141,10 @@ func (d *decoder) usage(data []byte) (usage protocol.Usage) {
 			usage.Withheld = c.int()
 		case 5:
 			usage.Keep = c.duration()
+		case 6:
+			usage.Lent = c.int()
+		case 16:
+			usage.Stranded = c.int()
 		case 7:
 			usage.Refused = c.int()
 		case 8:

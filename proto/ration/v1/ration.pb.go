@@ -848,8 +848,12 @@ type Usage struct {
 	// died holding them.
 	Withheld int64 `protobuf:"zigzag64,4,opt,name=withheld,proto3" json:"withheld,omitempty"`
 	// The longest ttl for which a daemon may issue the share's permits. Should it
-	// die, the leader keeps the share for that long.
+	// die, the leader keeps the share for that long, less what its processes were `lent`.
 	Keep int64 `protobuf:"zigzag64,5,opt,name=keep,proto3" json:"keep,omitempty"`
+	Lent int64 `protobuf:"zigzag64,6,opt,name=lent,proto3" json:"lent,omitempty"`
+	// So much of a daemon's cap is booked to processes that have gone. A recall does
+	// not wait for that.
+	Stranded int64 `protobuf:"zigzag64,16,opt,name=stranded,proto3" json:"stranded,omitempty"`
 	// The cost that the agent turned away by itself.
 	Refused int64 `protobuf:"zigzag64,7,opt,name=refused,proto3" json:"refused,omitempty"`
 	// How long the whole fleet should refuse the key.
@@ -933,6 +937,20 @@ func (x *Usage) GetWithheld() int64 {
 func (x *Usage) GetKeep() int64 {
 	if x != nil {
 		return x.Keep
+	}
+	return 0
+}
+
+func (x *Usage) GetLent() int64 {
+	if x != nil {
+		return x.Lent
+	}
+	return 0
+}
+
+func (x *Usage) GetStranded() int64 {
+	if x != nil {
+		return x.Stranded
 	}
 	return 0
 }
@@ -2211,13 +2229,15 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"-\n" +
 	"\x05Share\x12\x12\n" +
 	"\x04rate\x18\x01 \x01(\x12R\x04rate\x12\x10\n" +
-	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\x84\x03\n" +
+	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\xb4\x03\n" +
 	"\x05Usage\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12+\n" +
 	"\acharges\x18\x02 \x03(\v2\x11.ration.v1.ChargeR\acharges\x12\x15\n" +
 	"\x06in_use\x18\x03 \x01(\x12R\x05inUse\x12\x1a\n" +
 	"\bwithheld\x18\x04 \x01(\x12R\bwithheld\x12\x12\n" +
-	"\x04keep\x18\x05 \x01(\x12R\x04keep\x12\x18\n" +
+	"\x04keep\x18\x05 \x01(\x12R\x04keep\x12\x12\n" +
+	"\x04lent\x18\x06 \x01(\x12R\x04lent\x12\x1a\n" +
+	"\bstranded\x18\x10 \x01(\x12R\bstranded\x12\x18\n" +
 	"\arefused\x18\a \x01(\x12R\arefused\x12\x14\n" +
 	"\x05pause\x18\b \x01(\x12R\x05pause\x12\x14\n" +
 	"\x05holds\x18\t \x01(\x12R\x05holds\x12\x1b\n" +
