@@ -17,8 +17,6 @@ const (
 	churnRate = 200
 	// shortestLife keeps deaths far enough apart for the judge to tell what each has cost.
 	shortestLife = 500 * time.Millisecond
-	// absence is how long a dead process stays on the roster: its lease, and then a checkpoint.
-	absence = protocol.Lease + checkpointGap + 2*protocol.DefaultInterval
 )
 
 // trialOf returns the kind of trial that a seed stands for.
@@ -42,8 +40,8 @@ type churn struct {
 	key     protocol.Key
 	daemons []*agent
 	referee *churnJudge
-	// absentUntil is when every process that has crashed is off the roster.
-	absentUntil time.Duration
+	// noHandoverUntil keeps handovers clean: the leader has seen every death, and its agents have had its receipts.
+	noHandoverUntil time.Duration
 }
 
 // caller is a process that calls at a steady pace.
@@ -94,7 +92,7 @@ func (w *world) churn(log io.Writer) error {
 
 	c.say("the churn stops")
 	c.faulting = false
-	c.run(absence)
+	c.run(protocol.Lease + protocol.Heartbeat) // The last dead holder's lease ends.
 	c.referee.requireAllCounted()
 	c.handOverCleanly()
 	c.run(3 * protocol.DefaultInterval)
@@ -155,11 +153,14 @@ func (c *churn) startJob(j job) {
 	})
 }
 
+// end closes a process, or kills it. A death between two leaders is left to the other
+// trials, since the promise makes an exception of it.
 func (c *churn) end(p *caller, crashes bool) {
 	p.leaving = true
-	if l := c.leader(); crashes && l.trusted() && !l.ledger.Recovering() {
+	if l := c.leader(); crashes && l.serving() && !l.ledger.Recovering() {
 		c.say("agent %d is killed", p.id)
-		c.absentUntil = c.now + absence
+		c.referee.noteDeath()
+		c.noHandoverUntil = max(c.noHandoverUntil, c.now+c.roundTrip)
 		p.stop()
 		return
 	}
@@ -187,22 +188,23 @@ func (c *churn) keepCalling(p *caller, perSecond float64) {
 func (c *churn) beginTerm() {
 	l := c.elect(0)
 	c.say("term %d begins", l.term)
-	c.referee.termBegan = c.now
+	c.referee.termBegan, c.noHandoverUntil = c.now, c.now+2*protocol.DefaultInterval
+	l.onSettled = func(missing []protocol.AgentID) { c.say("term %d settles, missing %v", l.term, missing) }
 }
 
-// handOverCleanly has the leader stop serving, and store a last checkpoint. It is
-// clean only if the next leader will find everybody, so it never meets a death.
+// handOverCleanly has the leader note who is absent, stop serving, and store a last checkpoint and roster.
 func (c *churn) handOverCleanly() {
 	l := c.leader()
-	if !l.trusted() || c.now < c.absentUntil {
+	if !l.serving() || c.now < c.noHandoverUntil {
 		return
 	}
 	c.say("the leader hands over")
 	l.do(func() {
+		l.ledger.NoteAbsent(l.clock())
 		l.server.endAll()
-		l.trustedUntil, l.storeWanted = c.now, true
+		l.resigned, l.storeWanted = true, true
 	})
-	c.after(3*writeTime, func() { // Another write may have been under way.
+	c.after(4*writeTime, func() { // Another write may have been under way.
 		l.stop()
 		c.beginTerm()
 	})

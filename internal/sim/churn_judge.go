@@ -29,8 +29,9 @@ type churnJudge struct {
 	// unanswered counts the calls that are under way, or were when their process died.
 	unanswered int64
 	// mayWithhold is the bound for one death, and withheld the most seen so far.
-	mayWithhold float64
-	withheld    float64
+	mayWithhold  float64
+	withheld     float64
+	recentlyDead int
 
 	failure error
 }
@@ -65,7 +66,7 @@ func (j *churnJudge) finish(p *caller, r result) {
 	if r.Allowed {
 		j.spent, j.spentAt = j.reallySpent()+1, j.now
 	}
-	if !p.healthy || j.inInheritedWindow() {
+	if !p.healthy || j.justHandedOver() {
 		return
 	}
 	j.calls++
@@ -74,13 +75,28 @@ func (j *churnJudge) finish(p *caller, r result) {
 	}
 }
 
-// inInheritedWindow reports whether a fast strict rule may rightly refuse: after a
-// failover, its tokens all come back with the last of them.
-func (j *churnJudge) inInheritedWindow() bool {
-	if j.limit.Kind != rules.Strict || protocol.Slow(&j.limit) || j.termBegan == 0 {
-		return false
+// justHandedOver reports whether a fast key may rightly be empty. A new leader withholds what a dead
+// holder's share has yet to gain, and a strict rule's tokens all come back with the last of them.
+func (j *churnJudge) justHandedOver() bool {
+	span := protocol.DefaultInterval
+	if j.limit.Kind == rules.Strict {
+		span += envelope.Period(j.limit)
 	}
-	return j.now-j.termBegan <= envelope.Period(j.limit)+protocol.DefaultInterval
+	return !protocol.Slow(&j.limit) && j.termBegan > 0 && j.now-j.termBegan <= span
+}
+
+// newLosses returns for how many deaths tokens can have been withheld since the last look. Leases end
+// one at a time, but a new leader does not wait for those that are still running.
+func (j *churnJudge) newLosses() float64 {
+	if j.now-j.termBegan > 2*protocol.DefaultInterval {
+		return 1
+	}
+	return float64(j.recentlyDead)
+}
+
+func (j *churnJudge) noteDeath() {
+	j.recentlyDead++
+	j.after(protocol.Lease+protocol.Heartbeat, func() { j.recentlyDead-- })
 }
 
 func (j *churnJudge) reallySpent() float64 {
@@ -99,7 +115,7 @@ func (j *churnJudge) blur() float64 {
 // shown returns the leader's count. It reports false for a fast key, or without a leader.
 func (j *churnJudge) shown() (used, withheld float64, ok bool) {
 	l := j.leader()
-	if !l.trusted() || !protocol.Slow(&j.limit) {
+	if !l.serving() || !protocol.Slow(&j.limit) {
 		return 0, 0, false
 	}
 	status, _ := l.ledger.Explain(l.clock(), j.key)
@@ -116,8 +132,8 @@ func (j *churnJudge) keepWatching() {
 	if most := j.reallySpent() + float64(j.unanswered) + j.blur(); used > most {
 		j.fail("%.0f tokens are shown as used, but at most %.0f were spent", used, math.Floor(most))
 	}
-	if more := withheld - j.withheld; more > j.mayWithhold {
-		j.fail("one death withholds %.0f tokens, but may withhold %.1f", more, j.mayWithhold)
+	if more, deaths := withheld-j.withheld, j.newLosses(); more > deaths*j.mayWithhold {
+		j.fail("%.0f tokens are withheld for %.0f deaths, of which each may withhold %.1f", more, deaths, j.mayWithhold)
 	}
 	j.withheld = max(j.withheld, withheld)
 }
