@@ -44,8 +44,8 @@ func TestChurnTrialsCatchMutants(t *testing.T) {
 		From: "return h.member.JoinedAt() > b.probationFrom", To: "return false",
 	}, "of the healthy hosts' [0-9]+ calls were refused")
 	requireCaught(t, mutant.Change{
-		Name: "lost tokens count as used", File: "internal/ledger/report.go",
-		From: "a.withhold(at, before-a.pool.Level())", To: "_ = before",
+		Name: "lost tokens count as used", File: "internal/tokens/withheld.go",
+		From: "if amount <= 0 {", To: "if true {",
 	}, "tokens are shown as used, but at most")
 }
 

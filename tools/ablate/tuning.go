@@ -42,7 +42,7 @@ var tuning = []mutant.Change{
 	without("repaying a debt by slowing shares", moves, "if room.Rate <= 0 {", "if true {"),
 	without("a quarter kept in the reserve", moves, "max(b.limit.Cap/4, b.pinned)", "b.pinned"),
 	without("room for a queued cost", moves, "b.limit.Cap-queued", "b.limit.Cap"),
-	without("no growth during a recall", moves, "if !b.Recalling() {", "if true {"),
+	without("no growth during a recall", moves, "if !b.Recalling() &&", "if"),
 	without("cutting a hoard", moves, "m.scarcity.scarce && h.left(m.now) > target.Cap", "false"),
 	without("portions for those held back", moves, "case target.HeldBack:", "case false:"),
 	without("topping up an empty share", moves, "case gap > next.Cap-next.Cap/3:", "case false:"),
