@@ -21,7 +21,7 @@ import (
 // These tests tell random stories of two hosts, and compare the Remaining and
 // RetryAfter of every decision with one central count.
 
-var adviceSeeds = flag.Uint64("advice-seeds", 6, "the number of stories for each limit")
+var adviceSeeds = flag.Uint64("advice-seeds", 12, "the number of stories for each limit")
 
 var adviceLimits = []string{
 	"limit: 10/5s", "limit: 20/s, burst: 100", "limit: 60/4s, strict: true", "quota: 200/hour", "concurrency: 4",

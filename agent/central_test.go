@@ -29,10 +29,10 @@ func (c *central) add(host int, cost int64) {
 	}
 }
 
-// level returns the tokens at a time, after all the changes so far.
+// level returns the most tokens that there can be at a time, after all the changes so far.
 func (c *central) level(at time.Time) float64 {
 	if c.limit.Kind == rules.Strict {
-		return c.windowLevel(at)
+		return c.windowLevel(at, true)
 	}
 	burst := float64(c.limit.Burst)
 	level, last := burst, at
@@ -54,16 +54,19 @@ func (c *central) refill(level float64, from, to time.Time) float64 {
 	return level
 }
 
-// windowLevel has a refund give back the oldest tokens.
-func (c *central) windowLevel(at time.Time) float64 {
+// windowLevel has refunds give back the newest tokens, or the oldest. A caller does not say which it means.
+func (c *central) windowLevel(at time.Time, refundsNewest bool) float64 {
 	var out []time.Time // when each spent token comes back
 	comeBack := func(now time.Time) {
 		out = slices.DeleteFunc(out, func(back time.Time) bool { return !back.After(now) })
 	}
 	for _, change := range c.changes {
 		comeBack(change.at)
-		if change.cost < 0 {
-			out = out[min(int(-change.cost), len(out)):]
+		refunded := min(int(max(-change.cost, 0)), len(out))
+		if refundsNewest {
+			out = out[:len(out)-refunded]
+		} else {
+			out = out[refunded:]
 		}
 		for range change.cost {
 			out = append(out, change.at.Add(envelope.Period(c.limit)))
@@ -80,9 +83,12 @@ const blur = 20 * time.Millisecond
 func (c *central) tokens() (least, most int64) {
 	now := time.Now()
 	early, late := c.level(now.Add(-blur)), c.level(now.Add(blur))
-	drift := envelope.PerSecond(c.limit.Rate) * blur.Seconds()
-	if c.limit.Kind == rules.Bucket {
-		early = c.level(now) - drift
+	switch c.limit.Kind {
+	case rules.Bucket:
+		early = c.level(now) - envelope.PerSecond(c.limit.Rate)*blur.Seconds()
+	case rules.Strict:
+		early = c.windowLevel(now.Add(-blur), false)
+	default:
 	}
 	return max(int64(math.Floor(early)), 0), max(int64(late), 0)
 }

@@ -1,5 +1,5 @@
 // Command ablate shows that each piece of tuning is needed. It takes one out at a
-// time, and names the first accuracy row or scenario that then fails. Run it from
+// time, and names the first accuracy row, scenario or story that then fails. Run it from
 // the module's root.
 package main
 
@@ -16,9 +16,13 @@ import (
 	"github.com/ration-limiter/ration/internal/testkit/mutant"
 )
 
-// checks are patterns of the simulator's tests. A scenario also fails when its
-// output merely differs, so a missed target is looked for first.
-var checks = []string{"Accuracy|Waiter|Permits|Target", "Scenarios"}
+// check is a pattern of a package's tests.
+type check struct{ pkg, pattern string }
+
+// A scenario also fails when its output merely differs, so a missed target is looked for first.
+var checks = []check{
+	{"./internal/sim", "Accuracy|Waiter|Permits|Target"}, {"./internal/sim", "Scenarios"}, {"./agent", "RetryAfterIsEnough"},
+}
 
 // failure matches each test that failed. The most precise name comes last.
 var failure = regexp.MustCompile(`--- FAIL: (\S+)`)
@@ -56,8 +60,8 @@ func firstFailure(ctx context.Context, piece mutant.Change, dir string) (string,
 	if err != nil {
 		return "", err
 	}
-	for _, check := range checks {
-		output, err := exec.CommandContext(ctx, "go", "test", "-overlay", overlay, "-vet", "off", "-failfast", "-run", check, "./internal/sim").CombinedOutput()
+	for _, c := range checks {
+		output, err := exec.CommandContext(ctx, "go", "test", "-overlay", overlay, "-vet", "off", "-failfast", "-run", c.pattern, c.pkg).CombinedOutput()
 		if failed := failure.FindAllSubmatch(output, -1); failed != nil {
 			return string(failed[len(failed)-1][1]), nil
 		}
