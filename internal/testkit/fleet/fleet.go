@@ -23,6 +23,8 @@ type Config struct {
 	Members, Replicas, Daemons int
 	// Cuttable puts a proxy on each replica's links, at the price of a hop.
 	Cuttable bool
+	// Memory, if set, caps each replica and daemon at that many bytes, as a container would.
+	Memory int64
 	// ReplicaFlags and DaemonFlags are added to those that the fleet sets.
 	ReplicaFlags, DaemonFlags []string
 }
@@ -108,16 +110,26 @@ func (f *Fleet) planMembers() error {
 }
 
 func (f *Fleet) planDaemons() error {
-	for i := range f.config.Daemons {
-		addresses, err := f.claimAddresses(2)
-		if err != nil {
+	for range f.config.Daemons {
+		if _, err := f.AddDaemon(); err != nil {
 			return err
 		}
-		name := fmt.Sprintf("host-%d", i+1)
-		args := []string{"--name", name, "--leader", f.Addresses(), "--listen", addresses[0], "--http", addresses[1]}
-		f.Daemons = append(f.Daemons, &Daemon{f.newProcess(name, "agent", addresses[1], append(args, f.config.DaemonFlags...)...), addresses[0]})
 	}
 	return nil
+}
+
+// AddDaemon gives the fleet one more host. The caller launches its daemon.
+func (f *Fleet) AddDaemon() (*Daemon, error) {
+	addresses, err := f.claimAddresses(2)
+	if err != nil {
+		return nil, err
+	}
+	name := fmt.Sprintf("host-%d", len(f.Daemons)+1)
+	args := []string{"--name", name, "--leader", f.Addresses(), "--listen", addresses[0], "--http", addresses[1]}
+	daemon := &Daemon{f.newProcess(name, "agent", addresses[1], append(args, f.config.DaemonFlags...)...), addresses[0]}
+	daemon.memory = f.config.Memory
+	f.Daemons = append(f.Daemons, daemon)
+	return daemon, nil
 }
 
 // Addresses lists the replicas, as agent.Connect takes them.

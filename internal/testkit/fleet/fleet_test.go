@@ -47,3 +47,9 @@ func TestCloseEndsAFrozenProcessAndCanKeepItsLog(t *testing.T) {
 	assert.FileExists(t, replica.log)
 	assert.NoFileExists(t, f.rulesFile())
 }
+
+func TestACappedProcessGetsBothLimitsAndItsArguments(t *testing.T) {
+	bin := scripted(t, `echo "$(ulimit -d) KiB, $GOMEMLIMIT B, [$1]"; exit 3`)
+	_, err := Start(t.Context(), Config{Bin: bin, Replicas: 1, Memory: 100 << 20})
+	assert.ErrorContains(t, err, "192512 KiB, 94371840 B, [--listen]")
+}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,7 @@ type Process struct {
 
 	path, log string
 	args      []string
+	memory    int64 // its cap in bytes, or 0
 	links     Links
 	web       http.Client
 	life      atomic.Pointer[life]
@@ -103,9 +105,8 @@ func (p *Process) start() error {
 	if err := p.links.open(); err != nil {
 		return err
 	}
-	command := exec.Command(p.path, p.args...)
+	command := p.command()
 	command.Stdout, command.Stderr, command.SysProcAttr = log, log, childAttributes()
-	command.Env = slices.DeleteFunc(os.Environ(), isSetting)
 	if err := command.Start(); err != nil {
 		p.links.Each((*netfault.Proxy).Close)
 		return err
@@ -124,6 +125,15 @@ func (p *Process) start() error {
 	return nil
 }
 
+func (p *Process) command() *exec.Cmd {
+	command := exec.Command(p.path, p.args...)
+	command.Env = slices.DeleteFunc(os.Environ(), isSetting)
+	if p.memory > 0 {
+		return capped(command, p.memory)
+	}
+	return command
+}
+
 // isSetting picks the variables that would point a fleet at the user's own installation.
 func isSetting(variable string) bool {
 	return strings.HasPrefix(variable, "RATION_") || strings.HasPrefix(variable, "ETCD_")
@@ -131,6 +141,10 @@ func isSetting(variable string) bool {
 
 func (p *Process) tail() []byte {
 	log, _ := os.ReadFile(p.log) // the crash is worth reporting without it
+	// Go's runtime gives its reason first, and then every stack.
+	if reason := bytes.LastIndex(log, []byte("fatal error: ")); reason >= 0 {
+		return log[reason:min(reason+logTail, len(log))]
+	}
 	return log[max(len(log)-logTail, 0):]
 }
 

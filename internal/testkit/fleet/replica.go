@@ -69,6 +69,7 @@ func (f *Fleet) planReplicas() error {
 			args = append(args, "--etcd", strings.Join(endpoints, ","), "--etcd-compaction=1m")
 		}
 		r.Process = f.newProcess(name, "leader", addresses[1], append(args, f.config.ReplicaFlags...)...)
+		r.memory = f.config.Memory
 		r.links = append(append(r.links, r.Inbound...), r.Etcd...)
 		f.Replicas = append(f.Replicas, r)
 	}

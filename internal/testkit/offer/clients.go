@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"go.uber.org/zap"
+
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/client"
 	"github.com/ration-limiter/ration/internal/testkit/fleet"
@@ -16,7 +18,7 @@ func Clients(ctx context.Context, daemons []*fleet.Daemon, rule string) ([]Door,
 	doors := make([]Door, len(daemons))
 	for i, daemon := range daemons {
 		// A busy machine must not pass for a dead daemon.
-		c, err := client.Connect(ctx, daemon.Address, client.WithTimeout(callTimeout))
+		c, err := client.Connect(ctx, daemon.Address, client.WithTimeout(callTimeout), client.WithLogger(zap.NewNop()))
 		if err != nil {
 			return nil, err
 		}

@@ -15,7 +15,7 @@ import (
 // idleConnections covers the calls that wait together for a lost leader.
 const idleConnections = 256
 
-// HTTP is the door of a daemon's POST /v1/check.
+// HTTP is the door of a daemon's JSON API.
 type HTTP struct {
 	url string
 	web http.Client
@@ -23,7 +23,23 @@ type HTTP struct {
 
 // NewHTTP returns the door of the daemon at url.
 func NewHTTP(url string) *HTTP {
-	return &HTTP{url + "/v1/check", http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: idleConnections}}}
+	return &HTTP{url, http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: idleConnections}}}
+}
+
+// Request has the fields of the daemon's verbs.
+type Request struct {
+	Rule      string               `json:"rule,omitempty"`
+	Key       string               `json:"key,omitempty"`
+	Cost      int64                `json:"cost,omitempty"`
+	All       []admin.CheckRequest `json:"all,omitempty"`
+	ID        string               `json:"id,omitempty"`
+	TTLMillis int64                `json:"ttl_ms,omitempty"`
+}
+
+// Answer is a decision, with the id of the permit or reservation that it granted.
+type Answer struct {
+	admin.Decision
+	ID string `json:"id"`
 }
 
 // AllowAll implements Door.
@@ -32,26 +48,31 @@ func (h *HTTP) AllowAll(ctx context.Context, checks ...agent.Check) (agent.Decis
 	for i, check := range checks {
 		all[i] = admin.CheckRequest{KeyRequest: admin.KeyRequest{Rule: check.Rule, Key: check.Key}, Cost: check.Cost}
 	}
-	body, err := json.Marshal(map[string][]admin.CheckRequest{"all": all})
+	answer, err := h.Post(ctx, "check", Request{All: all})
+	return agent.Decision{Allowed: answer.Allowed, Outage: answer.Outage, Remaining: answer.Remaining, Rule: answer.Rule}, err
+}
+
+// Post calls a verb. A refusal is an answer, and any other status but 200 an error.
+func (h *HTTP) Post(ctx context.Context, verb string, fields Request) (answer Answer, err error) {
+	body, err := json.Marshal(fields)
 	if err != nil {
-		return agent.Decision{}, err
+		return answer, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url+"/v1/"+verb, bytes.NewReader(body))
 	if err != nil {
-		return agent.Decision{}, err
+		return answer, err
 	}
 	response, err := h.web.Do(request)
 	if err != nil {
-		return agent.Decision{}, err
+		return answer, err
 	}
 	defer response.Body.Close()
 	if body, err = io.ReadAll(response.Body); err != nil {
-		return agent.Decision{}, err
+		return answer, err
 	}
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusTooManyRequests {
-		return agent.Decision{}, fmt.Errorf("%s: %s", response.Status, bytes.TrimSpace(body))
+		return answer, fmt.Errorf("%s: %s: %s", verb, response.Status, bytes.TrimSpace(body))
 	}
-	var answer admin.Decision
 	err = json.Unmarshal(body, &answer)
-	return agent.Decision{Allowed: answer.Allowed, Outage: answer.Outage, Remaining: answer.Remaining, Rule: answer.Rule}, err
+	return answer, err
 }
