@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ration-limiter/ration/agent"
 	"github.com/ration-limiter/ration/internal/testkit/fleet"
@@ -11,27 +12,34 @@ import (
 )
 
 const (
-	dailyRule              = "daily"
+	// A token of dailyRule takes 86 s to come back, which is longer than any
+	// failure lasts. Drills can last longer, so they use a quota of the same size.
+	dailyRule, monthlyRule = "daily", "monthly"
 	dailyLimit, dailySpent = 1000, 900
 	dailyLeft              = dailyLimit - dailySpent
 	// lastMoment is how much of dailySpent goes just before the strike.
 	lastMoment = 40
+	// patience tells a lasting outage from a slow machine.
+	patience = time.Minute
 )
 
-// allowance is a key of the rule of 1000/day. A token of it takes 86 s to come
-// back, which is longer than any failure lasts.
+// allowance is a key of 1000 tokens, none of which comes back while it is watched.
 type allowance struct {
-	doors []offer.Door
-	key   string
+	doors     []offer.Door
+	rule, key string
 }
 
 // tally calls the doors in turn until want tokens are admitted, or every door has refused exactly.
 func (a allowance) tally(ctx context.Context, want int) (admitted int, err error) {
+	deadline := time.Now().Add(patience)
 	for turn, refusals := 0, 0; admitted < want && refusals < len(a.doors); turn++ {
-		decision, err := a.doors[turn%len(a.doors)].AllowAll(ctx, agent.Check{Rule: dailyRule, Key: a.key, Cost: 1})
+		if time.Now().After(deadline) {
+			return admitted, fmt.Errorf("the %s key: an outage policy still refuses after %v", a.rule, patience)
+		}
+		decision, err := a.doors[turn%len(a.doors)].AllowAll(ctx, agent.Check{Rule: a.rule, Key: a.key, Cost: 1})
 		switch {
 		case err != nil:
-			return admitted, fmt.Errorf("the daily key: %w", err)
+			return admitted, fmt.Errorf("the %s key: %w", a.rule, err)
 		case decision.Allowed:
 			admitted, refusals = admitted+1, 0
 		case !decision.Outage:
@@ -44,7 +52,7 @@ func (a allowance) tally(ctx context.Context, want int) (admitted int, err error
 func (a allowance) spend(ctx context.Context, tokens int) error {
 	admitted, err := a.tally(ctx, tokens)
 	if err == nil && admitted < tokens {
-		return fmt.Errorf("the daily key refused after %d of %d, while under its limit", admitted, tokens)
+		return fmt.Errorf("the %s key refused after %d of %d, while under its limit", a.rule, admitted, tokens)
 	}
 	return err
 }

@@ -42,7 +42,7 @@ func failures() []failure {
 		{name: "host", title: "The leader's host dies", within: 9 * time.Second, lapses: []int{victim}, strike: loseHost},
 		{name: "daemon", title: "A daemon is killed and replaced", short: true, lapses: []int{victim}, strike: replaceDaemon},
 		{name: "etcd-leader", title: "etcd's leader is killed", strike: killEtcdLeader},
-		{name: "etcd-down", title: "etcd is down for 10 s", lapses: allHosts(), strike: loseEtcd},
+		{name: "etcd-down", title: "etcd is down for 10 s", strike: loseEtcd},
 		{name: "roll", title: "Every process is replaced in turn", strike: replaceEverything},
 		// A lease of rest is the time that a checkpoint may take, and after which unused shares are cut.
 		{name: "kill-all", title: "Every process is killed at once", short: true, rest: protocol.Lease + time.Second, strike: killEverything},

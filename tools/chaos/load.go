@@ -18,6 +18,12 @@ const rulesYAML = `rules:
   - {name: strict, limit: 50/s, strict: true}
   - {name: probe, limit: 10/s}
   - {name: daily, limit: 1000/day}
+  - {name: monthly, quota: 1000/month}
+  - {name: plan, quota: 100000/month}
+  - {name: large, quota: 1000000/month}
+  - {name: gentle, limit: 200/s, strict: true}
+  - {name: lone, limit: 200/s}
+  - {name: pool, concurrency: 10}
 `
 
 const (
@@ -39,48 +45,65 @@ func allHosts() (all []int) {
 	return all
 }
 
-// load is what the fleet is offered throughout.
+// survivors lists every host but the victim.
+func survivors() []int { return allHosts()[:victim] }
+
+// load is what the fleet is offered.
 type load struct {
 	epoch time.Time
 	doors []offer.Door
-	// over gets twice its limit and under 0.6 of it. strict gets twice its
-	// limit, and may not exceed it even in an outage.
-	over, under, strict offer.Log
+	// over gets twice its limit throughout, and under 0.6 of it.
+	over, under *offer.Log
 	// probe calls a new key each time, which only a leader can answer exactly.
-	probe offer.Log
+	probe *offer.Log
+	// logs has every call that was offered, and stops ends each stream of them.
+	logs  []*offer.Log
+	stops []func()
 }
 
 func (l *load) now() time.Duration { return time.Since(l.epoch) }
 
-func (l *load) logs() []*offer.Log { return []*offer.Log{&l.over, &l.under, &l.strict, &l.probe} }
+// start offers the calls that go on through every failure.
+func (l *load) start(ctx context.Context) {
+	l.epoch = time.Now()
+	l.over, l.under, l.probe = l.newLog("over"), l.newLog("under"), l.newLog("probe")
+	l.offer(ctx, l.over, steady(2000, 1))
+	l.offer(ctx, l.under, steady(600, 2))
+	// This is twice the limit, which may not be exceeded even in an outage.
+	l.offer(ctx, l.newLog("strict"), steady(100, 3))
+	l.offer(ctx, l.probe, probes)
+}
 
-// startLoad returns a function that ends the load, which may be called twice
-// and must be called even after an error.
-func (r *run) startLoad(ctx context.Context) (stop func(), err error) {
-	connected, disconnect := context.WithCancel(ctx)
-	offering, stopOffering := context.WithCancel(ctx)
+// newLog returns a record for calls of a rule. It is audited when the run ends.
+func (l *load) newLog(rule string) *offer.Log {
+	log := &offer.Log{Rule: rule, Epoch: l.epoch}
+	l.logs = append(l.logs, log)
+	return log
+}
+
+// offer makes calls until the load stops, or until the function that it returns
+// is called. Both wait for the calls in flight.
+func (l *load) offer(ctx context.Context, log *offer.Log, arrivals iter.Seq[sim.Arrival]) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
+	running.Go(func() { log.Offer(ctx, l.doors, arrivals) })
 	stop = func() {
-		stopOffering()
+		cancel()
 		running.Wait()
-		disconnect()
 	}
-	if err := r.connect(connected); err != nil {
-		return stop, err
+	l.stops = append(l.stops, stop)
+	return stop
+}
+
+func (l *load) stop() {
+	for _, stop := range l.stops {
+		stop()
 	}
-	r.epoch = time.Now()
-	offerTo := func(log *offer.Log, rule string, arrivals iter.Seq[sim.Arrival]) {
-		log.Rule, log.Epoch = rule, r.epoch
-		running.Go(func() { log.Offer(offering, r.doors, arrivals) })
-	}
-	steady := func(perSecond float64, seed uint64) iter.Seq[sim.Arrival] {
-		return sim.Load{Hosts: doors, Duration: forever, PerSecond: perSecond}.Arrivals(seed)
-	}
-	offerTo(&r.over, "over", steady(2000, 1))
-	offerTo(&r.under, "under", steady(600, 2))
-	offerTo(&r.strict, "strict", steady(100, 3))
-	offerTo(&r.probe, "probe", probes)
-	return stop, nil
+}
+
+// steady spreads calls of one key evenly over the doors.
+func steady(perSecond float64, seed uint64) iter.Seq[sim.Arrival] {
+	return sim.Load{Hosts: doors, Duration: forever, PerSecond: perSecond}.Arrivals(seed)
 }
 
 // connect opens the doors until ctx ends. The first host's API is called over
@@ -96,7 +119,7 @@ func (r *run) connect(ctx context.Context) (err error) {
 			return err
 		}
 		context.AfterFunc(ctx, func() { _ = library.Close() })
-		r.doors = append(r.doors, library)
+		r.doors, r.libraries = append(r.doors, library), append(r.libraries, library)
 	}
 	return offer.AwaitExact(ctx, r.doors, "probe")
 }

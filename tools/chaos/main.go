@@ -9,79 +9,111 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ration-limiter/ration/internal/testkit/fleet"
 )
 
 type flags struct {
-	Short  bool     `help:"Run only the main failures, and hold them to no time or throughput."`
-	Only   []string `placeholder:"NAME" help:"Run only these failures."`
-	Rounds int      `default:"1" help:"How many times to run them."`
-	Logs   bool     `help:"Keep the processes' logs even if all goes well."`
+	Short  bool          `help:"Run only the main failures, and hold them to no time or throughput."`
+	Only   []string      `placeholder:"NAME" help:"Run only these failures."`
+	Rounds int           `default:"1" help:"How many times to run them."`
+	Outage time.Duration `default:"30s" help:"How long etcd is down in etcd-long."`
+	Logs   bool          `help:"Keep the processes' logs even if all goes well."`
 }
 
-// maxRounds bounds the record of calls, which is kept whole.
-const maxRounds = 20
+const (
+	// maxRounds and maxOutage bound the record of calls, which is kept whole.
+	maxRounds = 20
+	maxOutage = 30 * time.Minute
+	// minOutage leaves time to measure after every lease has ended.
+	minOutage = 20 * time.Second
+)
 
 func main() {
 	fleet.Main("chaos", "Breaks real processes under load.", &flags{})
 }
 
-func (f *flags) plan() ([]failure, error) {
+// plan is what to run: the failures on one fleet, and then each drill on its own.
+type plan struct {
+	failures []failure
+	drills   []drill
+}
+
+func (f *flags) plan() (plan, error) {
 	if f.Rounds < 1 || f.Rounds > maxRounds {
-		return nil, fmt.Errorf("--rounds must be from 1 to %d", maxRounds)
+		return plan{}, fmt.Errorf("--rounds must be from 1 to %d", maxRounds)
+	}
+	if f.Outage < minOutage || f.Outage > maxOutage {
+		return plan{}, fmt.Errorf("--outage must be from %v to %v", minOutage, maxOutage)
 	}
 	var names []string
-	var chosen []failure
+	var round plan
 	for _, candidate := range failures() {
 		names = append(names, candidate.name)
-		if slices.Contains(f.Only, candidate.name) || len(f.Only) == 0 && (candidate.short || !f.Short) {
-			chosen = append(chosen, candidate)
+		if f.chooses(candidate.name, candidate.short) {
+			round.failures = append(round.failures, candidate)
+		}
+	}
+	for _, candidate := range drills(f.Outage) {
+		names = append(names, candidate.name)
+		if f.chooses(candidate.name, false) {
+			round.drills = append(round.drills, candidate)
 		}
 	}
 	for _, name := range f.Only {
 		if !slices.Contains(names, name) {
-			return nil, fmt.Errorf("--only: %q is none of %s", name, strings.Join(names, ", "))
+			return plan{}, fmt.Errorf("--only: %q is none of %s", name, strings.Join(names, ", "))
 		}
 	}
-	return slices.Repeat(chosen, f.Rounds), nil
+	return plan{slices.Repeat(round.failures, f.Rounds), slices.Repeat(round.drills, f.Rounds)}, nil
 }
 
-func (f *flags) Run(ctx context.Context, bin string) (err error) {
+func (f *flags) chooses(name string, short bool) bool {
+	if len(f.Only) > 0 {
+		return slices.Contains(f.Only, name)
+	}
+	return short || !f.Short
+}
+
+func (f *flags) Run(ctx context.Context, bin string) error {
 	plan, err := f.plan()
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Starting 3 members of etcd, 3 replicas and %d daemons...\n", hosts)
-	running, err := fleet.Start(ctx, fleet.Config{Bin: bin, Rules: rulesYAML, Members: 3, Replicas: 3, Daemons: hosts, Cuttable: true})
-	if err != nil {
-		return err
+	stage := stage{bin: bin, out: os.Stdout, timed: !f.Short, keepLogs: f.Logs}
+	var misses []error
+	if len(plan.failures) > 0 {
+		fmt.Printf("Starting 3 members of etcd, 3 replicas and %d daemons...\n", hosts)
+		misses = append(misses, underLoad(sufferEach(plan.failures))(ctx, stage))
 	}
-	defer func() {
-		if err = errors.Join(err, running.Crashes()); f.Logs || err != nil && ctx.Err() == nil {
-			running.KeepLogs()
-			fmt.Println("The logs are in", running.Dir)
+	for _, next := range plan.drills {
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
-		err = errors.Join(err, running.Close())
-	}()
-	r := &run{fleet: running, timed: !f.Short}
-	stop, err := r.startLoad(ctx)
-	defer stop()
-	if err != nil {
+		fmt.Printf("\n%s  %s\n", time.Now().Format(time.TimeOnly), next.title)
+		if err := next.play(ctx, stage); err != nil {
+			misses = append(misses, fmt.Errorf("%s: %w", next.name, err))
+		}
+	}
+	if err := errors.Join(misses...); err != nil {
 		return err
 	}
+	fmt.Println("\nEvery check passed.")
+	return nil
+}
 
-	report := report{out: os.Stdout, timed: r.timed}
-	report.header()
-	for i, next := range plan {
-		outcome, err := r.suffer(ctx, next, fmt.Sprint("day-", i))
-		if err == nil {
-			err = report.row(next, outcome)
+// sufferEach takes one fleet through the failures, and prints their table.
+func sufferEach(failures []failure) script {
+	return func(ctx context.Context, r *run, report *report) error {
+		report.header()
+		for i, next := range failures {
+			outcome, err := r.suffer(ctx, next, fmt.Sprint("day-", i))
+			if err != nil {
+				return fmt.Errorf("%s: %w", next.name, err)
+			}
+			report.row(next, outcome)
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", next.name, err)
-		}
+		return nil
 	}
-	stop()
-	return report.conclude(r)
 }

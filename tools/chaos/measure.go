@@ -11,6 +11,8 @@ import (
 // period is a stretch of the run's time.
 type period struct{ from, to time.Duration }
 
+func (p period) overlaps(other period) bool { return p.from <= other.to && other.from <= p.to }
+
 // outcome is what callers saw of one failure.
 type outcome struct {
 	struck time.Time
@@ -27,22 +29,22 @@ type outcome struct {
 }
 
 func (r *run) measure(before, during period) outcome {
-	survivors := slices.DeleteFunc(allHosts(), func(host int) bool { return r.down(host, during) })
+	up := slices.DeleteFunc(allHosts(), func(host int) bool { return r.down(host, during) })
 	o := outcome{struck: r.epoch.Add(during.from), over: math.NaN(), under: math.NaN()}
-	if len(survivors) > 0 {
+	if len(up) > 0 {
 		// An overloaded key should keep its rate. The other should keep admitting
 		// the same part of its calls, whose number varies by chance.
-		was, is := count(&r.over, survivors, before), count(&r.over, survivors, during)
+		was, is := count(r.over, up, before), count(r.over, up, during)
 		o.over = is.admitted / (during.to - during.from).Seconds() / (was.admitted / (before.to - before.from).Seconds())
-		was, is = count(&r.under, survivors, before), count(&r.under, survivors, during)
+		was, is = count(r.under, up, before), count(r.under, up, during)
 		o.under = is.admitted / is.calls / (was.admitted / was.calls)
 	} else {
-		survivors = allHosts()
+		up = allHosts()
 	}
-	for _, log := range r.logs() {
-		o.outages += count(log, survivors, during).outages
+	for _, log := range r.logs {
+		o.outages += count(log, up, during).outages
 	}
-	for _, host := range survivors {
+	for _, host := range up {
 		o.gap = max(o.gap, longestGap(r.probe.Since(during.from), host, during))
 	}
 	return o
@@ -52,6 +54,8 @@ type counts struct {
 	calls, admitted float64
 	outages         int
 }
+
+func (n counts) refused() int { return int(n.calls - n.admitted) }
 
 // count tallies the calls that were made on some hosts in a period.
 func count(log *offer.Log, on []int, p period) (n counts) {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -81,10 +82,25 @@ func TestJudge(t *testing.T) {
 	assert.Error(t, f.judge(good, true))
 }
 
+func TestExpectNotesOnlyMisses(t *testing.T) {
+	var out strings.Builder
+	r := report{out: &out}
+	r.expect(true, "%d were refused", 0)
+	r.expect(false, "%d were refused", 7)
+	assert.Equal(t, "  ok      0 were refused\n  MISSED  7 were refused\n", out.String())
+	assert.EqualError(t, errors.Join(r.misses...), "7 were refused")
+}
+
 func TestPlan(t *testing.T) {
-	plan, err := (&flags{Only: []string{"host"}, Short: true, Rounds: 2}).plan()
+	plan, err := (&flags{Only: []string{"host", "flood"}, Short: true, Rounds: 2, Outage: time.Minute}).plan()
 	require.NoError(t, err)
-	assert.Len(t, plan, 2)
-	_, err = (&flags{Only: []string{"flood"}, Rounds: 1}).plan()
-	assert.ErrorContains(t, err, `"flood" is none of stop, kill`)
+	assert.Len(t, plan.failures, 2)
+	assert.Len(t, plan.drills, 2)
+	plan, err = (&flags{Short: true, Rounds: 1, Outage: time.Minute}).plan()
+	require.NoError(t, err)
+	assert.Empty(t, plan.drills)
+	_, err = (&flags{Only: []string{"fire"}, Rounds: 1, Outage: time.Minute}).plan()
+	assert.ErrorContains(t, err, `"fire" is none of stop, kill`)
+	_, err = (&flags{Rounds: 1, Outage: time.Second}).plan()
+	assert.EqualError(t, err, "--outage must be from 20s to 30m0s")
 }

@@ -24,6 +24,8 @@ const (
 type run struct {
 	load
 	fleet *fleet.Fleet
+	// libraries has the library that is connected to each host's daemon.
+	libraries []*agent.Agent
 	// timed is set when throughput is to be compared.
 	timed bool
 
@@ -45,7 +47,7 @@ func (r *run) suffer(ctx context.Context, f failure, dailyKey string) (o outcome
 	if r.leader, err = r.fleet.Leader(ctx); err != nil {
 		return o, err
 	}
-	daily := allowance{doors: r.doors[:hosts], key: dailyKey}
+	daily := allowance{doors: r.doors[:hosts], rule: dailyRule, key: dailyKey}
 	if err := daily.spend(ctx, dailySpent-lastMoment); err != nil {
 		return o, err
 	}
@@ -62,7 +64,7 @@ func (r *run) suffer(ctx context.Context, f failure, dailyKey string) (o outcome
 	}
 	// What is spent just before the strike is in no checkpoint yet. The victim
 	// takes no part: what only it and the leader knew may be forgotten.
-	last := allowance{doors: r.doors[:victim], key: dailyKey}
+	last := allowance{doors: r.doors[:victim], rule: dailyRule, key: dailyKey}
 	if err := errors.Join(last.spend(ctx, lastMoment), fleet.Sleep(ctx, f.rest)); err != nil {
 		return o, err
 	}
@@ -177,5 +179,5 @@ func (r *run) restart(ctx context.Context) error {
 
 // down reports whether a host's daemon was meant to be gone at any time of a period.
 func (r *run) down(host int, p period) bool {
-	return slices.ContainsFunc(r.downtimes, func(d downtime) bool { return d.host == host && d.from <= p.to && p.from <= d.to })
+	return slices.ContainsFunc(r.downtimes, func(d downtime) bool { return d.host == host && d.overlaps(p) })
 }
