@@ -235,7 +235,7 @@ func (b *batchStream) call(ctx context.Context, call *daemonv1.Call) {
 		b.decide(ctx, call.GetTag(), b.service.beginAcquire(ctx, verb.Acquire))
 	default:
 		id := cmp.Or(call.GetSettle().GetId(), call.GetRenew().GetId(), call.GetRelease().GetId())
-		if id == "" || b.service.holds.knows(parseID(id)) {
+		if id == "" || b.service.holds.knows(parseID(id)) && call.GetRenew().GetTtlMs() == 0 {
 			b.addAnswer(b.service.answer(ctx, call))
 		} else {
 			b.later(func() { b.addAnswer(b.service.answer(ctx, call)) })
@@ -243,7 +243,8 @@ func (b *batchStream) call(ctx context.Context, call *daemonv1.Call) {
 	}
 }
 
-// answer serves the verbs that give no decision. They ask the leader only about an id that is not this daemon's.
+// answer serves the verbs that give no decision. They ask the leader only about an id that is not this
+// daemon's, or a new ttl.
 func (s *service) answer(ctx context.Context, call *daemonv1.Call) (answer *daemonv1.Answer, err error) {
 	answer = &daemonv1.Answer{Tag: call.GetTag()}
 	switch verb := call.GetVerb().(type) {

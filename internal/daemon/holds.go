@@ -131,19 +131,31 @@ func (h *holds) has(id protocol.TicketID) bool {
 	return settled || h.live[id] != nil
 }
 
-// renew returns the ticket as it now is.
-func (h *holds) renew(caller access.Identity, id protocol.TicketID, ttl time.Duration) (core.Ticket, error) {
+// announce tells the leader of the ttl that a renewal will have. It returns the ticket as it is until then.
+func (h *holds) announce(caller access.Identity, id protocol.TicketID, ttl time.Duration) (core.Ticket, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	held := h.find(caller, id)
 	if held == nil {
 		return core.Ticket{}, errNoHold
 	}
+	next := held.ticket
+	next.TTL = cmp.Or(ttl, next.TTL)
+	h.tickets.Open(h.now(), next)
+	return held.ticket, nil
+}
+
+func (h *holds) renew(caller access.Identity, id protocol.TicketID, ttl time.Duration) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	held := h.find(caller, id)
+	if held == nil {
+		return errNoHold
+	}
 	held.ticket.TTL = cmp.Or(ttl, held.ticket.TTL)
 	held.expires = time.Now().Add(held.ticket.TTL)
 	held.timer.Reset(held.ticket.TTL)
-	h.tickets.Open(h.now(), held.ticket)
-	return held.ticket, nil
+	return nil
 }
 
 func (h *holds) release(caller access.Identity, id protocol.TicketID) error {
@@ -206,6 +218,7 @@ func (h *holds) letGo(id protocol.TicketID) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if held := h.live[id]; held != nil {
+		h.tickets.Yield(h.now(), id)
 		h.end(id, held)
 	}
 }

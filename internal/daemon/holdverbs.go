@@ -125,7 +125,7 @@ func (s *service) Settle(ctx context.Context, request *daemonv1.SettleRequest) (
 		return nil, invalid(`"id" and "cost" are required`)
 	}
 	id := parseID(request.GetId())
-	if err := s.takeOver(ctx, id); err != nil {
+	if err := s.takeOver(id); err != nil {
 		return done(err)
 	}
 	return done(s.holds.settle(access.From(ctx), id, request.GetCost()))
@@ -139,15 +139,7 @@ func (s *service) Renew(ctx context.Context, request *daemonv1.RenewRequest) (*d
 	if err != nil {
 		return nil, err
 	}
-	id := parseID(request.GetId())
-	if err := s.takeOver(ctx, id); err != nil {
-		return done(err)
-	}
-	ticket, err := s.holds.renew(access.From(ctx), id, ttl)
-	if ticket.Permit {
-		s.agent.Limiter(ticket.Key.Rule).KeepPermits(ticket.Key.Name, ticket.TTL)
-	}
-	return done(err)
+	return done(s.renew(access.From(ctx), parseID(request.GetId()), ttl))
 }
 
 func (s *service) Release(ctx context.Context, request *daemonv1.ReleaseRequest) (*daemonv1.Done, error) {
@@ -155,6 +147,6 @@ func (s *service) Release(ctx context.Context, request *daemonv1.ReleaseRequest)
 		return nil, invalid(`"id" is required`)
 	}
 	id := parseID(request.GetId())
-	_ = s.takeOver(ctx, id) // Failing that, the permit has gone already or ends with its ttl.
+	_ = s.takeOver(id) // Failing that, the permit has gone already or ends with its ttl.
 	return done(s.holds.release(access.From(ctx), id))
 }

@@ -28,8 +28,7 @@ func TestRenewingPutsOffExpiry(t *testing.T) {
 		id, start := parseID(table.add(&hold{permit: permit, ticket: core.Ticket{TTL: time.Minute}})), time.Now()
 		for _, ttl := range []time.Duration{0, time.Hour, 0} {
 			time.Sleep(59 * time.Second)
-			_, err := table.renew(anyone, id, ttl)
-			require.NoError(t, err)
+			require.NoError(t, table.renew(anyone, id, ttl))
 		}
 		assert.Equal(t, 3*59*time.Second+time.Hour, (<-released).Sub(start))
 	})

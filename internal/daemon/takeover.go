@@ -1,7 +1,7 @@
 package daemon
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"time"
 
@@ -9,41 +9,64 @@ import (
 	"github.com/ration-limiter/ration/internal/access"
 	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/rules"
 )
 
-var errUnknownFate = fmt.Errorf("%w: the id is not this daemon's, and no leader can say whether it is still open", ration.ErrNotReady)
+var errNoLeader = fmt.Errorf("%w: no leader can vouch for this id just now; try again", ration.ErrNotReady)
 
 // takeOver makes a hold this daemon's if another one issued it and it is still open.
-// It counts even if the caller hangs up, like the verb that follows it.
-func (s *service) takeOver(ctx context.Context, id protocol.TicketID) error {
+// It goes on even if the caller hangs up, like the verb that follows it.
+func (s *service) takeOver(id protocol.TicketID) error {
 	if s.holds.knows(id) {
 		return nil
 	}
 	ticket, err := s.inquire(id)
+	if ticket.TTL > 0 {
+		s.holds.adopt(ticket, func() *hold { return s.adopted(ticket) })
+	}
+	return err
+}
+
+// renew extends a permit only as far as the leader would keep it, were this daemon to end.
+func (s *service) renew(caller access.Identity, id protocol.TicketID, ttl time.Duration) error {
+	own := s.holds.knows(id)
+	if err := s.takeOver(id); err != nil {
+		return err
+	}
+	ticket, err := s.holds.announce(caller, id, ttl)
 	if err != nil {
 		return err
 	}
-	if ticket.TTL > 0 && access.From(ctx).Sees(ticket.Key.Rule) {
-		s.holds.adopt(ticket, func() *hold { return s.adopted(ticket) })
+	if t := s.agent.Core.Table(ticket.Key.Rule); t != nil && ticket.Permit && t.Rule().OnOutage == rules.Deny {
+		s.agent.Core.KeepPermits(s.agent.Now(), t, ticket.Key.Name, cmp.Or(ttl, ticket.TTL))
+		if !own || ttl > ticket.TTL {
+			_, err = s.inquire(id) // Its answer shows that the leader has had the news.
+		}
+		if err != nil || !s.agent.Core.Leased(s.agent.Now()) {
+			return errNoLeader
+		}
 	}
-	return nil
+	return s.holds.renew(caller, id, ttl)
 }
 
 func (s *service) inquire(id protocol.TicketID) (core.Ticket, error) {
 	if s.agent.Core.Lost() {
-		return core.Ticket{}, errUnknownFate
+		return core.Ticket{}, errNoLeader
 	}
 	answer := make(chan core.Ticket, 1)
 	inquiry := &core.Inquiry{ID: id, Answer: func(ticket core.Ticket) { answer <- ticket }}
 	tickets := s.agent.Core.Tickets()
 	tickets.Inquire(inquiry)
-	defer tickets.Withdraw(inquiry)
 	select {
 	case ticket := <-answer:
 		return ticket, nil
 	case <-time.After(s.agent.Core.AskTimeout()):
-		return core.Ticket{}, errUnknownFate
 	}
+	tickets.Withdraw(inquiry)
+	if len(answer) == 0 {
+		return core.Ticket{}, errNoLeader
+	}
+	return <-answer, nil
 }
 
 // adopted returns the hold that this daemon would have made for a ticket.

@@ -1,6 +1,8 @@
 package daemon_test
 
 import (
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -71,6 +73,38 @@ func TestAReservationIsSettledOnceAcrossDaemons(t *testing.T) {
 	last := below(t, leader)
 	last.awaitStatus(410, "settle", withID(open, `, "cost": 10`))
 	assert.EqualValues(t, 60, last.remaining("plan"))
+}
+
+func TestOnlyOneOfTwoLiveDaemonsSettlesAReservation(t *testing.T) {
+	leader := leadertest.Start(t, testRules).Address
+	doors := []door{below(t, leader), below(t, leader), below(t, leader)}
+	const reservations = 5
+	for range reservations {
+		id := doors[0].expect(200, "reserve", `{"rule": "plan", "cost": 15}`).fields.ID
+		doors[1].awaitStatus(200, "renew", withID(id, ""))
+		var settling sync.WaitGroup
+		var settled atomic.Int32
+		for _, d := range doors {
+			settling.Go(func() {
+				if d.post("settle", withID(id, `, "cost": 10`)).status == 200 {
+					settled.Add(1)
+				}
+			})
+		}
+		settling.Wait()
+		require.LessOrEqual(t, settled.Load(), int32(1))
+	}
+}
+
+func TestAPermitIsNotRenewedBeyondWhatTheLeaderKnows(t *testing.T) {
+	leader := leadertest.Start(t, testRules)
+	d := below(t, leader.Address)
+	id := d.expect(200, "acquire", patientAcquire).fields.ID
+	d.awaitStatus(200, "renew", withID(id, `, "ttl_ms": 60000`))
+	leader.Kill()
+	d.expect(503, "renew", withID(id, `, "ttl_ms": 120000`))
+	d.awaitStatus(503, "renew", withID(id, ""))
+	d.expect(200, "release", withID(id, ""))
 }
 
 func TestTwoDaemonsOfOneHostPassAPermitBackAndForth(t *testing.T) {

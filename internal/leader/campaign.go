@@ -171,6 +171,7 @@ func (r *replica) handOver(ctx context.Context, d *driver, log *zap.Logger) {
 	// Only while streams are up can the ledger tell which agents have gone.
 	d.ledger.NoteAbsent(d.now())
 	_ = flush() // the second one says whether all was stored
+	d.ledger.NoteAbsent(d.now())
 	d.stop()
 	r.enter(leaving, nil)
 	if err := flush(); err != nil {

@@ -55,7 +55,10 @@ func (l *Ledger) followConfirmation(now time.Duration) {
 	changed := doubted != c.doubted
 	c.doubted = doubted
 	if doubted {
-		l.roster.seatUnlisted(now, l.members.All())
+		members := l.members.All()
+		for _, m := range members {
+			l.roster.seatUnlisted(now, m, len(members))
+		}
 		c.part.Store(l.reachedPart(now))
 	} else {
 		c.part.Store(nil)

@@ -154,6 +154,14 @@ func (c *count) settle(at tokens.Moment, charge protocol.Charge, when time.Durat
 	}
 }
 
+// expectWriteOff comes before a dead process's tokens are charged. They make no debt: its share
+// was within the limit, but this term may not know of the refill that went to waste meanwhile.
+func (c *count) expectWriteOff() {
+	if c.shared != nil {
+		c.shared.outdated = true
+	}
+}
+
 // withhold marks some of what has been charged since the pool was at a level as a dead
 // process's, and not as used. Wasted refill may have paid for part of it.
 func (c *count) withhold(at tokens.Moment, amount, levelBefore int64) {

@@ -114,7 +114,7 @@ func (l *Ledger) Join(now time.Duration, hello protocol.Hello, notify func()) (*
 		l.onStore()
 	}
 	if first.Unconfirmed {
-		l.roster.seatUnlisted(now, l.members.All())
+		l.roster.seatUnlisted(now, link.Member(), len(l.members.All()))
 	}
 	l.advanceRecovery(l.moment(now)) // With an empty roster there is nobody to wait for.
 	l.rouse()

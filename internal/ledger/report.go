@@ -72,6 +72,7 @@ func (l handler) Forget(now time.Duration, link *session.Link, key protocol.Key,
 			l.tickets.keepPermits(now, link, key, permits, why)
 		}
 		a.shared.book.Forget(now, link, why, func(amount int64, when time.Duration) {
+			a.expectWriteOff()
 			before := a.pool.Level()
 			a.settle(at, protocol.Charge{Tokens: amount, Source: protocol.FromShare}, when)
 			a.withhold(at, amount, before)
@@ -88,6 +89,9 @@ func (l handler) Forget(now time.Duration, link *session.Link, key protocol.Key,
 func (l *Ledger) noteUsage(at tokens.Moment, s *shard, a *account, r *session.Report, usage *protocol.Usage) {
 	l.withheld.confirm(r, usage, l.term)
 	noted := l.noteHolder(at, a, r, usage)
+	if usage.Withheld > 0 {
+		a.expectWriteOff()
+	}
 	before := a.pool.Level()
 	l.settleCharges(at, a, r, usage, noted.Paid)
 	a.withhold(at, usage.Withheld, before)

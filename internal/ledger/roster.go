@@ -85,18 +85,16 @@ func (r *roster) seat(link *session.Link) bool {
 	return true
 }
 
-// seatUnlisted lets agents begin without etcd. One whose confirmed lease still runs
-// must wait, since the next leader may know it as absent, with a smaller share.
-func (r *roster) seatUnlisted(now time.Duration, members []*session.Member) {
-	for _, m := range members {
-		link := m.Link()
-		if link.Ended() || link.Seated() || now < m.ConfirmedUntil() {
-			continue
-		}
-		m.SetUnlisted(true)
-		link.SetUnconfirmed(true)
-		link.SetSeats([]protocol.Seat{{Position: r.size, Count: max(r.size+1, len(members))}})
+// seatUnlisted lets an agent begin without etcd, as one of so many. One whose confirmed
+// lease still runs must wait, since the next leader may know it as absent, with a smaller share.
+func (r *roster) seatUnlisted(now time.Duration, m *session.Member, members int) {
+	link := m.Link()
+	if link.Ended() || link.Seated() || now < m.ConfirmedUntil() {
+		return
 	}
+	m.SetUnlisted(true)
+	link.SetUnconfirmed(true)
+	link.SetSeats([]protocol.Seat{{Position: r.size, Count: max(r.size+1, members)}})
 }
 
 func (r *roster) leave(id protocol.AgentID, from time.Duration, holds *absentee) {
@@ -109,6 +107,7 @@ func (r *roster) leave(id protocol.AgentID, from time.Duration, holds *absentee)
 func (r *roster) forget(m *session.Member, now time.Duration) {
 	if m.Unlisted() && !r.seated(m.ID()) {
 		delete(r.listed, m.ID())
+		delete(r.leaving, m.ID())
 		r.changed = true
 	}
 	r.leave(m.ID(), now, nil)

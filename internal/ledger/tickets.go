@@ -27,7 +27,7 @@ type tickets struct {
 	issuers map[protocol.AgentID]*issuer
 	lapses  schedule.Heap[*ticket]
 	memory  allotment
-	// changed is set when the stored roster has a ticket that is gone.
+	// changed is set when the stored roster has a ticket that is gone. The next routine write shows that.
 	changed atomic.Bool
 }
 
@@ -50,6 +50,8 @@ type ticket struct {
 	beganAt time.Duration
 	// moved is set if another daemon has it, and this one has yet to let go.
 	moved bool
+	// wantedBy has asked for a reservation that its daemon has yet to yield.
+	wantedBy *session.Link
 	// pinnedIn keeps its permits, once they are not booked to the daemon.
 	pinnedIn *share.Permits
 }
@@ -130,18 +132,10 @@ func (ts *tickets) take(r *session.Report) (gone []*ticket) {
 	defer ts.mu.Unlock()
 	id := r.Link.Member().ID()
 	for _, message := range r.Tickets {
-		if own := ts.find(id, message.Key, message.ID); own != nil {
-			gone = ts.remove(own, gone)
-		}
-		other := ts.open[message.ID]
-		if message.TTL == 0 || other != nil && other.Key != message.Key {
-			continue
-		}
-		if other != nil {
-			gone = ts.moveFrom(other, gone)
-		}
-		if !ts.memory.full() {
-			ts.add(r.Link, message, r.Clock-message.Age)
+		if message.TTL == 0 {
+			gone = ts.end(r, message, gone)
+		} else {
+			gone = ts.begin(r, message, gone)
 		}
 	}
 	if from := ts.issuers[id]; from != nil && r.Opened {
@@ -149,6 +143,45 @@ func (ts *tickets) take(r *session.Report) (gone []*ticket) {
 	}
 	return gone
 }
+
+// begin takes a ticket that a daemon says it has.
+func (ts *tickets) begin(r *session.Report, message protocol.Ticket, gone []*ticket) []*ticket {
+	id := r.Link.Member().ID()
+	if own := ts.find(id, message.Key, message.ID); own != nil {
+		gone = ts.remove(own, gone)
+	}
+	switch other := ts.open[message.ID]; {
+	case other == nil:
+	case other.Key != message.Key || r.Link.Opening() && other.issuer.connected():
+		r.Link.TellTickets(protocol.Ticket{ID: message.ID}) // It moved while this daemon was away.
+		return gone
+	default:
+		gone = ts.moveFrom(other, gone)
+	}
+	if !ts.memory.full() { // A permit is then kept without its id.
+		ts.add(r.Link, message, r.Clock-message.Age)
+	}
+	return gone
+}
+
+// end takes a ticket that has ended on its daemon, and answers another that waits for it.
+func (ts *tickets) end(r *session.Report, message protocol.Ticket, gone []*ticket) []*ticket {
+	t := ts.find(r.Link.Member().ID(), message.Key, message.ID)
+	if t == nil {
+		return gone
+	}
+	gone = ts.remove(t, gone)
+	switch {
+	case t.wantedBy == nil || t.wantedBy.Ended():
+	case message.Yielded:
+		t.wantedBy.TellTickets(ts.add(t.wantedBy, t.Ticket, t.beganAt).message(r.Now))
+	default:
+		t.wantedBy.TellTickets(protocol.Ticket{ID: t.ID})
+	}
+	return gone
+}
+
+func (from *issuer) connected() bool { return from.member.Link().Reachable() }
 
 // moveFrom takes a ticket from the daemon that had it, whose share may still count it.
 func (ts *tickets) moveFrom(t *ticket, gone []*ticket) []*ticket {
@@ -183,22 +216,33 @@ func (from *issuer) all() (all []*ticket) {
 	return all
 }
 
-// inquire returns a ticket, which has no ttl if it is not open.
-func (ts *tickets) inquire(now time.Duration, id protocol.TicketID) protocol.Ticket {
+// inquire returns a ticket, which has no ttl if it is not open. It reports false if the
+// answer must wait for the daemon that has it.
+func (ts *tickets) inquire(now time.Duration, link *session.Link, id protocol.TicketID) (protocol.Ticket, bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if t := ts.open[id]; t != nil {
-		return t.message(now)
+	t := ts.open[id]
+	switch {
+	case t == nil:
+		return protocol.Ticket{ID: id}, true
+	case t.Permit || t.issuer.member == link.Member():
+		return t.message(now), true
+	case t.issuer.connected(): // It may have settled it just now.
+		t.wantedBy = link
+		t.issuer.member.Link().TellTickets(protocol.Ticket{ID: id})
+		return protocol.Ticket{}, false
 	}
-	return protocol.Ticket{ID: id}
+	ts.remove(t, nil)
+	return ts.add(link, t.Ticket, t.beganAt).message(now), true
 }
 
 // Tickets implements session.Handler.
 func (l handler) Tickets(r *session.Report) {
 	l.endTickets(r.Now, l.tickets.take(r))
 	for _, inquiry := range r.Inquiries {
-		// A daemon that has yet to report may have it.
-		if answer := l.tickets.inquire(r.Now, inquiry.ID); answer.TTL > 0 || !l.Recovering() {
+		answer, known := l.tickets.inquire(r.Now, r.Link, inquiry.ID)
+		// During recovery, a daemon that has yet to report may have it.
+		if known && (answer.TTL > 0 || !l.Recovering()) {
 			r.Link.TellTickets(answer)
 		}
 	}
@@ -215,8 +259,5 @@ func (l *Ledger) endTickets(now time.Duration, gone []*ticket) {
 			t.pinnedIn.Unpin(t.Cost, 0)
 			l.react(at, s, a)
 		})
-	}
-	if l.tickets.changed.Load() {
-		l.onStore()
 	}
 }

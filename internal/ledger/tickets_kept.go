@@ -1,8 +1,6 @@
 package ledger
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -70,67 +68,4 @@ func (ts *tickets) takeLapsed(now time.Duration) (gone []*ticket, next time.Dura
 		}
 	}
 	return gone, ts.lapses.Next()
-}
-
-// addTo adds the tickets of daemons that are not listed to a roster's absent agents, as far
-// as they fit into room. A permit that does not fit is still kept, but cannot be taken over.
-func (ts *tickets) addTo(now time.Duration, absent []protocol.Absent, listed map[protocol.AgentID]bool, room int) []protocol.Absent {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(ts.issuers)) {
-		if listed[id] {
-			continue
-		}
-		from := ts.issuers[id]
-		from.stored = true
-		i := slices.IndexFunc(absent, func(a protocol.Absent) bool { return a.ID == id })
-		if i < 0 {
-			i = len(absent)
-			absent = append(absent, protocol.Absent{ID: id, Lease: min(from.endedAt, from.member.Expires()) - now})
-		}
-		room = from.addTo(now, &absent[i], room)
-	}
-	return absent
-}
-
-// addTo returns the room that is left.
-func (from *issuer) addTo(now time.Duration, absent *protocol.Absent, room int) int {
-	places := map[protocol.Key]int{}
-	for i := range absent.Usages {
-		places[absent.Usages[i].Key] = i
-	}
-	for _, t := range from.all() {
-		place, held := places[t.Key]
-		if !held && t.pinnedIn != nil && room >= storedBytes(t.Key) {
-			room -= storedBytes(t.Key)
-			place, held = len(absent.Usages), true
-			places[t.Key] = place
-			absent.Usages = append(absent.Usages, protocol.Usage{Key: t.Key})
-		}
-		named := t.ID != unnamed && !t.moved && room >= storedBytes(t.Key)
-		if named {
-			room -= storedBytes(t.Key)
-			absent.Tickets = append(absent.Tickets, t.message(now))
-		}
-		if held && t.Permit {
-			t.countIn(&absent.Usages[place], named)
-		}
-	}
-	return room
-}
-
-// countIn brings a daemon's stored holding up to date with one of its permits.
-func (t *ticket) countIn(usage *protocol.Usage, named bool) {
-	switch {
-	case t.moved:
-		usage.Held.Cap = max(usage.Held.Cap-t.Cost, 0)
-		usage.InUse = min(usage.InUse, usage.Held.Cap)
-		return
-	case t.pinnedIn != nil:
-		usage.Held.Cap += t.Cost
-		usage.InUse += t.Cost
-	}
-	if !named {
-		usage.Keep = max(usage.Keep, t.TTL)
-	}
 }

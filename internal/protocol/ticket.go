@@ -25,9 +25,12 @@ type Ticket struct {
 	Permit bool
 	// Cost is a reservation's estimate, or the permits that were taken.
 	Cost int64
+	// Yielded marks a ticket that has ended on its daemon only so that another can have it.
+	Yielded bool
 }
 
-// Inquiry asks whether another daemon's ticket is open.
+// Inquiry asks whether another daemon's ticket is open. A reservation then becomes the
+// asker's, so that only one daemon can settle it.
 type Inquiry struct{ ID TicketID }
 
 // Absent is an agent whose stream has ended, as the roster stores it.

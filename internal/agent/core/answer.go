@@ -42,6 +42,7 @@ func (call *Call) hearStates(now time.Duration, session *upstream.Session, answe
 		}
 		if index < len(answer.States) {
 			p.entry.hear(now, session, &answer.States[index])
+			p.entry.needParts().heard.sureAt = now
 		}
 		if answer.Verdict == protocol.Admitted && p.Cost > 0 {
 			p.entry.needParts().unreported.from = now + time.Nanosecond

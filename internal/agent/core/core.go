@@ -135,6 +135,9 @@ func (c *Core) setRules(now time.Duration, set *rules.Set) {
 // Lost reports whether the leader is known to be gone, so that outage policies apply.
 func (c *Core) Lost() bool { return c.session.Lost() }
 
+// Leased reports whether the agent has a confirmed lease.
+func (c *Core) Leased(now time.Duration) bool { return c.session.Leased(now) }
+
 // Unconfirmed reports whether the leader answers, but cannot confirm its term.
 func (c *Core) Unconfirmed() bool { return c.session.Unconfirmed() }
 

@@ -22,18 +22,20 @@ type heard struct {
 	// These describe the newest state, whether or not it may be kept.
 	newestSerial uint64
 	newestTerm   uint32
-	newestAt     time.Duration
+	// sureAt is when a leader last spoke of the key, or a daemon answered an ask for it.
+	// What else a daemon says may be old.
+	sureAt time.Duration
 }
 
 func (h *heard) ever() bool { return h.newestTerm != 0 }
 
 // isNews keeps an older state from replacing a newer one: an update's answers come
 // before its levels, whichever was first.
-func (h *heard) isNews(now time.Duration, term uint32, state *protocol.State) bool {
+func (h *heard) isNews(term uint32, state *protocol.State) bool {
 	if h.newestTerm == term && state.Serial < h.newestSerial {
 		return false
 	}
-	h.newestTerm, h.newestSerial, h.newestAt = term, state.Serial, now
+	h.newestTerm, h.newestSerial = term, state.Serial
 	return true
 }
 
@@ -66,7 +68,7 @@ func (h *heard) record(now time.Duration, key protocol.Key, seq uint64) protocol
 // hear takes the server's word on a key. It needs Core.mu.
 func (e *entry) hear(now time.Duration, session *upstream.Session, state *protocol.State) {
 	p := e.parts.Load()
-	if p != nil && !p.heard.isNews(now, session.Terms(), state) {
+	if p != nil && !p.heard.isNews(session.Terms(), state) {
 		return
 	}
 	e.setView(now, state)
@@ -74,6 +76,9 @@ func (e *entry) hear(now time.Duration, session *upstream.Session, state *protoc
 		return
 	}
 	p = e.needParts()
+	if session.ToLeader() {
+		p.heard.sureAt = now
+	}
 	if state.Term > 0 && !e.optimistic() {
 		p.heard.state, p.heard.at, p.heard.seq = *state, now, session.NextSeq()
 	}

@@ -161,10 +161,8 @@ func (e *entry) describeHolding(now time.Duration, usage *protocol.Usage) {
 	}
 	h := e.needHolding(now)
 	h.book.Describe(now, usage)
-	switch {
-	case !e.host().closing.Load():
-		h.keep.tell(now, e.server(), h.book.Lent().Cap, usage)
-	case e.host().relay.Load() == nil:
+	h.keep.tell(now, e.server(), h.book.Lent().Cap, usage)
+	if e.host().closing.Load() && e.host().relay.Load() == nil {
 		// The program is done with its own permits. A daemon's callers are not.
 		usage.InUse = max(usage.InUse-h.book.Pinned(), 0)
 	}

@@ -58,7 +58,7 @@ func (e *entry) untilInView(cost int64) time.Duration {
 // said. It reports false if only the server can tell.
 func (e *entry) knownWait(now time.Duration, cost int64) (time.Duration, bool) {
 	p := e.needParts()
-	recent := p.heard.ever() && now-p.heard.newestAt <= protocol.MaxBlock
+	recent := p.heard.ever() && now-p.heard.sureAt <= protocol.MaxBlock
 	switch {
 	case e.view.Level >= cost || e.lendsPermits():
 		return 0, recent

@@ -49,6 +49,7 @@ type Ticket struct {
 
 	// known is set once the leader may know of it, and queued while it is among the news.
 	known, queued bool
+	yielded       bool
 	// adoptedIn is the table of a permit whose usage must reach the leader first.
 	adoptedIn *Table
 }
@@ -65,7 +66,7 @@ type Inquiry struct {
 func (c *Core) Tickets() *Tickets { return &c.reporter.tickets }
 
 // OnMoved says whom to tell when another daemon has taken a ticket over. It is called
-// under Core.mu, and must End the ticket.
+// under Core.mu, and must Yield the ticket.
 func (ts *Tickets) OnMoved(moved func(protocol.TicketID)) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
@@ -107,7 +108,15 @@ func (c *Core) Adopt(now time.Duration, ticket Ticket) {
 }
 
 // End must come before the ticket's settlement, so that the leader never hears of that alone.
-func (ts *Tickets) End(now time.Duration, id protocol.TicketID) {
+func (ts *Tickets) End(now time.Duration, id protocol.TicketID) { ts.end(now, id, false) }
+
+// Yield is End for a ticket that goes to another daemon unsettled.
+func (ts *Tickets) Yield(now time.Duration, id protocol.TicketID) {
+	ts.end(now, id, true)
+	ts.host.agenda.onReport()
+}
+
+func (ts *Tickets) end(now time.Duration, id protocol.TicketID, yielded bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t := ts.open[id]
@@ -116,7 +125,7 @@ func (ts *Tickets) End(now time.Duration, id protocol.TicketID) {
 	}
 	delete(ts.open, id)
 	if t.known {
-		ts.tell(now, &Ticket{ID: id, Key: t.Key, known: true})
+		ts.tell(now, &Ticket{ID: id, Key: t.Key, known: true, yielded: yielded})
 	} else {
 		t.TTL = 0
 	}
@@ -134,7 +143,7 @@ func (ts *Tickets) tell(now time.Duration, t *Ticket) {
 	ts.host.agenda.rouse()
 }
 
-// Inquire asks the leader about a ticket. The caller must Withdraw the inquiry in the end.
+// Inquire asks the leader about a ticket. The caller must Withdraw an inquiry that is not answered.
 func (ts *Tickets) Inquire(inquiry *Inquiry) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
@@ -205,7 +214,7 @@ func (ts *Tickets) takeNews(d *draft) (adopted []*Ticket, all bool) {
 			continue
 		}
 		t.known = true
-		message := protocol.Ticket{ID: t.ID, Key: t.Key}
+		message := protocol.Ticket{ID: t.ID, Key: t.Key, Yielded: t.yielded}
 		if t.TTL > 0 {
 			message.TTL, message.Permit, message.Cost = t.TTL, t.Permit, t.Cost
 			message.Age = min(tokens.AtMost(max(d.Sent-t.Since, 0)), protocol.MaxAge)
@@ -232,15 +241,18 @@ func (ts *Tickets) hear(sentAt time.Duration, message *protocol.Ticket) {
 	if message.Age < protocol.MaxAge {
 		ticket.Since = sentAt - tokens.AtMost(message.Age)
 	}
-	if moved := ts.answer(ticket); moved != nil {
+	if moved := ts.answer(sentAt, ticket); moved != nil {
 		moved(ticket.ID)
 	}
 }
 
 // answer returns whom to tell, if the ticket has gone to another daemon.
-func (ts *Tickets) answer(ticket Ticket) (moved func(protocol.TicketID)) {
+func (ts *Tickets) answer(now time.Duration, ticket Ticket) (moved func(protocol.TicketID)) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
+	if len(ts.inquiries[ticket.ID]) == 0 && ticket.TTL > 0 && ts.open[ticket.ID] == nil {
+		ts.tell(now, &Ticket{ID: ticket.ID, Key: ticket.Key, known: true, yielded: true}) // It came too late.
+	}
 	for _, inquiry := range ts.inquiries[ticket.ID] {
 		inquiry.Answer(ticket)
 	}

@@ -10,14 +10,19 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/ration-limiter/ration/internal/ledger"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/wire"
 )
 
-// rosterGap is the least time between two writes of the roster.
-const rosterGap = 50 * time.Millisecond
+const (
+	// rosterGap is the least time between two writes of the roster.
+	rosterGap = 50 * time.Millisecond
+	// absentBudget is the bytes a second for its absent agents, which is twice the most that they take.
+	absentBudget = 2 << 20
+)
 
 // roster is stored as the format, a serial and the ids, all big-endian. Its absent
 // agents go with it under another key, as the format, the fleet clock and their encoding.
@@ -25,6 +30,7 @@ type roster struct {
 	serial uint64
 	ids    []protocol.AgentID
 	absent []byte
+	budget *rate.Limiter
 	// revision is that of this term's last write, and undone is set when etcd
 	// no longer has it.
 	revision atomic.Int64
@@ -90,6 +96,9 @@ func (s *Store) saveRoster(ctx context.Context, ledger *ledger.Ledger, now time.
 		for i := range next.Absent {
 			r.absent = wire.AppendAbsent(r.absent, &next.Absent[i])
 		}
+	}
+	if err := r.budget.WaitN(ctx, min(len(r.absent), absentBudget)); err != nil {
+		return err
 	}
 	writes := []clientv3.Op{clientv3.OpPut(s.rosterKey(), string(r.encode()))}
 	if r.absent != nil {

@@ -15,6 +15,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/ration-limiter/ration/backoff"
 	"github.com/ration-limiter/ration/internal/ledger"
@@ -82,7 +83,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if s.clock, err = continueClock(value(response, 1), s.Host, time.Now()); err != nil {
 		return nil, fmt.Errorf("%s: %w", s.clockKey(), err)
 	}
-	s.roster.absent = value(response, 2)
+	s.roster.absent, s.roster.budget = value(response, 2), rate.NewLimiter(absentBudget, absentBudget)
 	return s, nil
 }
 

@@ -14,6 +14,7 @@ func (e *encoder) ticket(field protowire.Number, ticket *protocol.Ticket) {
 	e.duration(4, ticket.Age)
 	e.bool(5, ticket.Permit)
 	e.int(6, ticket.Cost)
+	e.bool(7, ticket.Yielded)
 	e.end(start)
 }
 
@@ -33,6 +34,8 @@ func (d *decoder) ticket(data []byte) (ticket protocol.Ticket) {
 			ticket.Permit = c.bool()
 		case 6:
 			ticket.Cost = c.int()
+		case 7:
+			ticket.Yielded = c.bool()
 		}
 	}
 	return ticket

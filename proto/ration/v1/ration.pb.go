@@ -1266,7 +1266,9 @@ type Ticket struct {
 	Age    int64 `protobuf:"zigzag64,4,opt,name=age,proto3" json:"age,omitempty"`
 	Permit bool  `protobuf:"varint,5,opt,name=permit,proto3" json:"permit,omitempty"`
 	// A reservation's estimate, or the permits that were taken.
-	Cost          int64 `protobuf:"zigzag64,6,opt,name=cost,proto3" json:"cost,omitempty"`
+	Cost int64 `protobuf:"zigzag64,6,opt,name=cost,proto3" json:"cost,omitempty"`
+	// It has ended on its daemon only so that another can have it.
+	Yielded       bool `protobuf:"varint,7,opt,name=yielded,proto3" json:"yielded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1343,8 +1345,16 @@ func (x *Ticket) GetCost() int64 {
 	return 0
 }
 
-// Inquiry asks whether another daemon's ticket is open. A new leader that cannot
-// tell yet does not answer.
+func (x *Ticket) GetYielded() bool {
+	if x != nil {
+		return x.Yielded
+	}
+	return false
+}
+
+// Inquiry asks whether another daemon's ticket is open. A reservation then becomes
+// the asker's, once a daemon that is connected has yielded it. A new leader that
+// cannot tell yet does not answer.
 type Inquiry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2261,14 +2271,15 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04cost\x18\x02 \x01(\x12R\x04cost\":\n" +
 	"\x06Cancel\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12 \n" +
-	"\x03key\x18\x02 \x01(\v2\x0e.ration.v1.KeyR\x03key\"\x8a\x01\n" +
+	"\x03key\x18\x02 \x01(\v2\x0e.ration.v1.KeyR\x03key\"\xa4\x01\n" +
 	"\x06Ticket\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12 \n" +
 	"\x03key\x18\x02 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12\x10\n" +
 	"\x03ttl\x18\x03 \x01(\x12R\x03ttl\x12\x10\n" +
 	"\x03age\x18\x04 \x01(\x12R\x03age\x12\x16\n" +
 	"\x06permit\x18\x05 \x01(\bR\x06permit\x12\x12\n" +
-	"\x04cost\x18\x06 \x01(\x12R\x04cost\"\x19\n" +
+	"\x04cost\x18\x06 \x01(\x12R\x04cost\x12\x18\n" +
+	"\ayielded\x18\a \x01(\bR\ayielded\"\x19\n" +
 	"\aInquiry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\"\x9f\x01\n" +
 	"\x06Absent\x12\x0e\n" +
