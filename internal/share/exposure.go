@@ -62,8 +62,21 @@ func (b *Tokens) GoneExposure(now time.Duration) int64 {
 	return milli / milliPerToken
 }
 
-// beyondCaps returns what holders may have spent from their rates in a long silence, their
-// own or that of a daemon's process.
+// WriteOffGone returns what holders whose streams have ended can have spent by now beyond
+// what they can still hold. That then counts as spent, and is no longer exposure.
+func (b *Tokens) WriteOffGone(now time.Duration) (lost int64) {
+	for _, h := range b.list {
+		if h.gone() && h.booked.Rate > 0 {
+			beyond := max(h.exposure(now)/milliPerToken-h.booked.Cap, 0)
+			h.level -= beyond
+			h.behind = h.behind || beyond > 0
+			lost = tokens.Sum(lost, beyond)
+		}
+	}
+	return lost
+}
+
+// beyondCaps returns what holders may have spent from their rates in a long silence.
 func (b *Tokens) beyondCaps() (amount int64) {
 	for _, h := range b.list {
 		if h.booked.Rate > 0 {

@@ -42,8 +42,13 @@ func (p *Pool) inheritWithheld(at Moment, past *Past) {
 	if past.Withheld == 0 {
 		return
 	}
-	var alone Pool
-	alone.Fill(at, p.limit)
-	alone.kind.inherit(at, p.limit, &Past{Snapshot: past.Snapshot, Age: past.Age}, -MaxCount)
-	p.Withhold(at, min(past.Withheld, alone.spent())-p.withheld.amount)
+	amount := past.Withheld
+	// A bucket's come back last, which Withhold allows for. The others' come back at their own time.
+	if _, bucket := p.kind.(*steady); !bucket {
+		var alone Pool
+		alone.Fill(at, p.limit)
+		alone.kind.inherit(at, p.limit, &Past{Snapshot: past.Snapshot, Age: past.Age}, -MaxCount)
+		amount = min(amount, alone.spent())
+	}
+	p.Withhold(at, amount-p.withheld.amount)
 }

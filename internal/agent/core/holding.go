@@ -190,6 +190,7 @@ func (e *entry) reviewHolding(now time.Duration, demand int64) {
 	if demand == 0 && unused && h.hasShare() {
 		e.giveUp(now)
 	}
+	e.writeOffGone(now)
 	e.splitHolding(now)
 	if h.lends() {
 		h.book.NoteChange()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/session"
+	"github.com/ration-limiter/ration/internal/share"
 	"github.com/ration-limiter/ration/internal/tokens"
 )
 
@@ -57,12 +58,27 @@ func (h relayHandler) Forget(now time.Duration, link *session.Link, key protocol
 			return
 		}
 		e.holding().book.Forget(now, link, why, func(amount int64, when time.Duration) {
-			e.addSpent(now, charge{when, amount, protocol.FromShare})
-			u := &e.needParts().unreported
-			u.withheld = tokens.Sum(u.withheld, amount)
+			e.addWithheld(now, amount, when)
 		})
 		e.passOn(now)
 	})
+}
+
+// addWithheld notes tokens that a process may have spent before it died.
+func (e *entry) addWithheld(now time.Duration, amount int64, when time.Duration) {
+	if amount > 0 {
+		e.addSpent(now, charge{when, amount, protocol.FromShare})
+		u := &e.needParts().unreported
+		u.withheld = tokens.Sum(u.withheld, amount)
+	}
+}
+
+// writeOffGone charges for dead processes as their rates accrue. Left to their leases'
+// ends, that would grow in the host's exposure, and keep the leader's reserve empty.
+func (e *entry) writeOffGone(now time.Duration) {
+	if book, ok := e.holding().book.(*share.Tokens); ok {
+		e.addWithheld(now, book.WriteOffGone(now), now)
+	}
 }
 
 func (h relayHandler) noteUsage(e *entry, r *session.Report, usage *protocol.Usage) {
