@@ -103,13 +103,18 @@ func (j *churnJudge) reallySpent() float64 {
 	return max(j.spent-j.refill*(j.now-j.spentAt).Seconds(), 0)
 }
 
-// blur is how far a bucket's count may be from the truth: its clock drifts, a
-// share's spending is dated to within an interval, and its level is rounded down.
+// blur is how far a bucket's count may be from the truth: its clock drifts, its level is
+// rounded down, and a share's spending is dated to within the time between two reports.
+// That is an interval, or up to two when a handover holds a report up.
 func (j *churnJudge) blur() float64 {
 	if j.refill == 0 {
 		return 0
 	}
-	return 1 + j.refill*(maxDrift*j.now.Seconds()+protocol.DefaultInterval.Seconds())
+	between := protocol.DefaultInterval
+	if j.termBegan > 0 {
+		between *= 2
+	}
+	return 1 + j.refill*(maxDrift*j.now.Seconds()+between.Seconds())
 }
 
 // shown returns the leader's count. It reports false for a fast key, or without a leader.
