@@ -33,6 +33,19 @@ func TestTrialsCatchMutants(t *testing.T) {
 			Name: "permits in use are booked only within the limit", File: "internal/share/permits.go",
 			From: "min(usage.InUse+usage.Level,", To: "min(usage.InUse+usage.Level, b.limit.Cap,",
 		},
+		{
+			Name: "remote permits end with their daemon", File: "internal/ledger/report.go",
+			From: "ok && why != session.Reopened {", To: "ok && false {",
+		},
+		{Name: "the wall clock is followed blindly", File: "internal/ledger/wall.go", From: "return votes > 0", To: "return true"},
+		{
+			Name: "an unconfirmed lease counts as confirmed", File: "internal/agent/upstream/session.go",
+			From: "if !s.Unconfirmed() {", To: "if true {",
+		},
+		{
+			Name: "an absent agent's holdings are forgotten", File: "internal/ledger/absent.go",
+			From: "if usage.Holding() {", To: "if false {",
+		},
 	} {
 		requireCaught(t, bug, "over the limit|permits in use")
 	}
