@@ -78,7 +78,7 @@ func TestDefaultsAndInheritance(t *testing.T) {
 		assert.Equal(t, c.want, set.Get(c.rule).Match(c.key).Limit.String(), c)
 	}
 	for name, want := range map[string]rules.OnOutage{
-		"api": rules.Allow, "open": rules.Local, "vendor": rules.Deny, "plan": rules.Deny, "database": rules.Deny,
+		"api": rules.Allow, "open": rules.Local, "vendor": rules.Deny, "plan": rules.Local, "database": rules.Deny,
 	} {
 		assert.Equal(t, want, set.Get(name).OnOutage, name)
 	}

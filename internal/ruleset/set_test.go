@@ -116,8 +116,8 @@ func TestAnyTextSurvivesExport(t *testing.T) {
 
 func TestDigestIsOfContentAndTheSameInEveryProcess(t *testing.T) {
 	set := parse(t, "rules: [{name: a, limit: 60/min, overrides: [{key: x, limit: 1/s}, {key: y, limit: 2/s}]}, {name: b, quota: 1/day}]")
-	same := parse(t, "rules: [{name: b, quota: 1 per Day, on_outage: deny},"+
-		"{name: a, limit: 60/60s, burst: 60, overrides: [{key: y, limit: 2/s}, {key: x, limit: 1/s}]}]")
+	same := parse(t, "rules: [{name: b, quota: 1 per Day},"+
+		"{name: a, limit: 60/60s, burst: 60, on_outage: local, overrides: [{key: y, limit: 2/s}, {key: x, limit: 1/s}]}]")
 	assert.Equal(t, ruleset.Digest(set), ruleset.Digest(same))
 	// Stored changes name their sets by digest, so a new digest needs a new format.
 	assert.Equal(t, "e2fe43d54a346507", fmt.Sprintf("%x", ruleset.Digest(set)))

@@ -131,7 +131,7 @@ func (a *agent) apply(update *protocol.Update) {
 func (a *agent) seek() {
 	w := a.world
 	a.seeking = true
-	a.after(w.between(0, 2*time.Second)>>w.rand.IntN(8), func() {
+	a.after(w.between(0, 4*protocol.Lease)>>(4*w.rand.IntN(3)), func() {
 		a.seeking = false
 		switch s := a.stream; {
 		case s == nil || !a.core.Unconfirmed():

@@ -15,7 +15,7 @@ func (t *trial) injectFault() {
 	}
 	faults := []func(){
 		t.handOver, t.killLeader, t.freezeLeader, t.usurp, t.usurp, t.stopEtcd, t.partLeaderFromEtcd, t.killEverything,
-		t.cutStream, t.partition, t.partition, t.slowDown, t.moveAway, t.stepWall, t.replaceAgent, t.replaceAgent, t.freezeAgent,
+		t.cutStream, t.strand, t.partition, t.partition, t.slowDown, t.moveAway, t.stepWall, t.replaceAgent, t.replaceAgent, t.freezeAgent,
 		func() { t.editRules(t.rules == t.full) },
 	}
 	faults[t.rand.IntN(len(faults))]()
@@ -147,6 +147,19 @@ func (t *trial) cutStream() {
 			a.do(a.disconnect)
 		}
 	}
+}
+
+// strand breaks a host's connection and keeps it away, alive, through a failover.
+func (t *trial) strand() {
+	a := t.hosts[t.rand.IntN(len(t.hosts))].agent
+	if a.stream == nil {
+		return
+	}
+	until := t.now + t.outageSpan()
+	t.say("agent %d is stranded until %v", a.id, until)
+	a.path.up.blockedUntil, a.path.down.blockedUntil = until, until
+	a.stream.server.do(a.stream.end)
+	t.after(t.between(0, 500*time.Millisecond), t.handOver)
 }
 
 func (t *trial) partition() {

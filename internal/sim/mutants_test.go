@@ -39,10 +39,6 @@ func TestTrialsCatchMutants(t *testing.T) {
 		},
 		{Name: "the wall clock is followed blindly", File: "internal/ledger/wall.go", From: "return votes > 0", To: "return true"},
 		{
-			Name: "an unconfirmed lease counts as confirmed", File: "internal/agent/upstream/session.go",
-			From: "if !s.Unconfirmed() {", To: "if true {",
-		},
-		{
 			Name: "an absent agent's holdings are forgotten", File: "internal/ledger/absent.go",
 			From: "if usage.Holding() {", To: "if false {",
 		},

@@ -62,13 +62,21 @@ func (a *agent) takeOver(p *remotePermit, done func(open bool)) {
 	a.after(a.core.AskTimeout(), func() { a.core.Tickets().Withdraw(inquiry) })
 }
 
-const (
-	remoteTTL  = 4 * time.Second
-	renewEvery = time.Second
-)
+// remoteTTL outlasts a lease, which would otherwise keep a dead daemon's permits by itself.
+const remoteTTL = 12 * time.Second
+
+// remoteSpan returns how long a remote caller works. The first few go on until the faults stop.
+func (t *trial) remoteSpan() time.Duration {
+	const lasting = 2
+	if len(t.judge.remote) <= lasting && t.now < faultSpan/4 {
+		return faultSpan - t.now
+	}
+	return t.holdSpan(longPermits / 4)
+}
 
 // holdRemotely keeps a permit for a span, through whichever daemon the site then has.
 func (t *trial) holdRemotely(s *site, p *remotePermit, span time.Duration) {
+	renewEvery := t.between(0, remoteTTL) >> t.rand.IntN(2)
 	t.after(min(span, renewEvery), func() {
 		a, last := s.agent, span <= renewEvery
 		if last {

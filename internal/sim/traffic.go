@@ -105,7 +105,7 @@ func (c *trialCall) finish(r result) {
 	case c.remote:
 		p := a.issue(c.parts[0].Key, remoteTTL)
 		t.judge.issued(p)
-		t.holdRemotely(t.sites[a], p, t.holdSpan(longPermits/4))
+		t.holdRemotely(t.sites[a], p, t.remoteSpan())
 	case s.kind() == rules.Concurrency:
 		a.after(t.holdSpan(longPermits), func() {
 			t.judge.release(c)
