@@ -65,7 +65,7 @@ func requireCaught(t *testing.T, bug mutant.Change, complaint string) {
 		t.Parallel()
 		overlay, err := bug.Overlay("../..", t.TempDir())
 		require.NoError(t, err)
-		output, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "../../tools/sim", "soak", "--seeds", "2000").CombinedOutput()
+		output, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "../../tools/sim", "soak", "--seeds", "20000").CombinedOutput()
 		require.Error(t, err, "%s", output)
 		require.Regexp(t, complaint, string(output))
 		t.Logf("%s", output)
