@@ -109,7 +109,12 @@ func (p *Pool) Charge(amount int64, when time.Duration) {
 
 // ChargeToEmpty is Charge for tokens that another limit may have admitted. They
 // make no debt under this one; what it has no room for goes to the former bucket.
+// A strict limit takes them all: what fills it now may come back before they do.
 func (p *Pool) ChargeToEmpty(at Moment, amount int64, when time.Duration) {
+	if p.limit.Kind == rules.Strict {
+		p.Charge(amount, when)
+		return
+	}
 	leftOut := p.charge(amount, when, min(p.Level(), 0))
 	p.keepLeftOut(at, leftOut)
 }

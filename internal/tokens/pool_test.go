@@ -81,6 +81,19 @@ func TestLateChargesLeaveThePoolJustBelowOneThatHeardOnTime(t *testing.T) {
 }
 
 // A reservation counts when it was made, at its settled cost.
+func TestAFullStrictLimitStillCountsATokenOfAnEarlierShare(t *testing.T) {
+	pool := full(limitOf(t, "limit: 50/s, strict: true"))
+	pool.Charge(50, 0)
+	spent := 600 * time.Millisecond
+	pool.Advance(at(spent))
+	pool.ChargeToEmpty(at(spent), 1, spent)
+
+	pool.Advance(at(time.Second))
+	require.EqualValues(t, 49, pool.Level())
+	pool.Advance(at(spent + time.Second))
+	require.EqualValues(t, 50, pool.Level())
+}
+
 func TestARefundNeverGivesBackWhatTimeHas(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		limit := limitOf(t, rapid.SampledFrom([]string{"limit: 1000/hour", "limit: 1000/hour, strict: true", "quota: 1000/hour"}).Draw(t, "limit"))
