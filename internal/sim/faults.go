@@ -195,6 +195,9 @@ func (t *trial) stepWall() {
 	l.wallError = t.between(-year, year) >> t.rand.IntN(12)
 	t.say("the leader's wall clock is off by %v for %v", l.wallError, span)
 	t.after(span, func() { l.wallError = 0 })
+	if left := t.midnight - t.now; left > 0 && left < span {
+		t.midnightDoubt = max(t.midnightDoubt, time.Duration(maxDrift*float64(left)))
+	}
 }
 
 func (t *trial) replaceAgent() {

@@ -229,7 +229,7 @@ func (j *judge) checkEnvelope(rule *rules.Rule) {
 	}
 	span := envelope.Worst(exact, limit, maxDrift)
 	if limit.Kind == rules.Quota {
-		span = envelope.Quota(exact, limit, j.trial.start)
+		span = j.fullestPeriod(exact, limit)
 	}
 	if span.Over() {
 		j.fail("rule %s: %v", rule.Name, span)
@@ -268,10 +268,19 @@ func (j *judge) checkOutages(s *subject) {
 		span := envelope.Bucket(admissions, perSecond*(1+maxDrift), most)
 		if rule.Limit.Kind == rules.Quota {
 			// A host's part starts afresh with each outage, but from what is left. So it stays within one quota.
-			span = envelope.Quota(admissions, rule.Limit, j.trial.start)
+			span = j.fullestPeriod(admissions, rule.Limit)
 		}
 		if span.Over() {
 			j.fail("rule %s in an outage: %v", rule.Name, span)
 		}
 	}
+}
+
+// fullestPeriod leaves out the calls of which no leader could tell on which day they came.
+func (j *judge) fullestPeriod(admissions []envelope.Admission, limit rules.Limit) envelope.Span {
+	t := j.trial
+	dated := slices.DeleteFunc(slices.Clone(admissions), func(a envelope.Admission) bool {
+		return a.Call < t.midnight+t.midnightDoubt && a.Return >= t.midnight-t.midnightDoubt
+	})
+	return envelope.Quota(dated, limit, t.start)
 }

@@ -68,8 +68,11 @@ type trial struct {
 	// reserving is the percentage of plain calls that are reservations.
 	reserving  int
 	quietUntil time.Duration
-	faulting   bool
-	judge      *judge
+	// midnight is when the day turns. midnightDoubt is how early or late a leader may
+	// take it to come, having had only its drifting clock to go by.
+	midnight, midnightDoubt time.Duration
+	faulting                bool
+	judge                   *judge
 }
 
 // site is a host: one agent, or a daemon and its processes.
@@ -143,9 +146,9 @@ func (w *world) trial(log io.Writer) error {
 
 // beginBeforeMidnight has a daily quota's calendar turn among the faults.
 func (t *trial) beginBeforeMidnight() {
-	turn := t.between(warmUp/2, faultSpan)
-	t.start = t.start.Truncate(24 * time.Hour).Add(-turn)
-	t.say("the day will turn at %v", turn)
+	t.midnight = t.between(warmUp/2, faultSpan)
+	t.start = t.start.Truncate(24 * time.Hour).Add(-t.midnight)
+	t.say("the day will turn at %v", t.midnight)
 }
 
 func (t *trial) say(format string, values ...any) {
