@@ -333,7 +333,7 @@ func (s *State) Newer(than *State) bool {
 type Record struct {
 	Key   Key
 	State State
-	// Age is at most the time that has passed since the state was taken.
+	// Age is at most the time that has passed since the state was taken, by the sender's clock.
 	Age time.Duration
 	// Hashed marks the hashed bucket that Key falls into, not Key's own.
 	Hashed bool

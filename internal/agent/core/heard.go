@@ -59,10 +59,11 @@ func (h *heard) onlyHere(limit *rules.Limit, session *upstream.Session) bool {
 	return h.state.Term > 0 && (!protocol.Slow(limit) || !session.Durable(h.seq))
 }
 
-// record returns the state for a report.
+// record returns the state for a report. Its age has no margin for drift, which would
+// cost a part of the whole gap's refill: this clock is as good for that as the leader's.
 func (h *heard) record(now time.Duration, key protocol.Key, seq uint64) protocol.Record {
 	h.seq = seq
-	return protocol.Record{Key: key, State: h.state, Age: tokens.AtLeast(max(now-h.at, 0))}
+	return protocol.Record{Key: key, State: h.state, Age: max(now-h.at, 0)}
 }
 
 // hear takes the server's word on a key. It needs Core.mu.

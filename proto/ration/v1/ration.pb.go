@@ -1489,7 +1489,7 @@ type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   *Key                   `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	State *State                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// At most the time that has passed since the state was taken.
+	// At most the time since the state was taken, by the sender's clock.
 	Age int64 `protobuf:"zigzag64,3,opt,name=age,proto3" json:"age,omitempty"`
 	// Marks the hashed bucket that the key falls into, not the key's own.
 	Hashed        bool `protobuf:"varint,4,opt,name=hashed,proto3" json:"hashed,omitempty"`
