@@ -1,4 +1,4 @@
-.PHONY: ablate scenarios accuracy small-limits soak replay trace
+.PHONY: ablate scenarios accuracy everyday small-limits soak replay trace
 
 ONLY ?= scenarios
 FROM ?= 0
@@ -7,8 +7,11 @@ SEEDS ?= 100000
 scenarios: ## Play the protocol's scenarios; REWRITE=1 renews their output
 	go test ./internal/sim -run Scenarios -scenarios testdata/$(ONLY) $(if $(REWRITE),-rewrite)
 
-accuracy: ## Print the simulator's accuracy table, beside four baselines
+accuracy: ## Print the simulator's everyday table, then its accuracy table beside four baselines
 	go run ./tools/sim accuracy $(ARGS)
+
+everyday: ## Print only the everyday table; ARGS="--trace FILE" adds a request log
+	go run ./tools/sim everyday $(ARGS)
 
 small-limits: ## Print the worst accuracy under short overloads of small limits
 	go run ./tools/sim small-limits $(ARGS)

@@ -16,6 +16,7 @@ type Row struct {
 	Load  Load
 	// Accuracy and Local are the least parts admitted and decided locally.
 	Accuracy, Local float64
+	Counting        Counting
 	// Fair says that all hosts are held back, so must get equal parts.
 	Fair bool
 	// Messages, if set, is the most in a second.
@@ -113,7 +114,7 @@ func (r Row) YAML() string { return fmt.Sprintf("rules: [{name: %s, %s}]", RuleN
 // Scenario returns the row's scenario for a seed.
 func (r Row) Scenario(seed uint64) (Scenario, error) {
 	set, err := rules.Parse([]byte(r.YAML()))
-	return Scenario{Rules: set, Rule: RuleName, Load: r.Load, Seed: seed}, err
+	return Scenario{Rules: set, Rule: RuleName, Load: r.Load, Seed: seed, Counting: r.Counting}, err
 }
 
 // minFairness is the least Jain's index among hosts that are held back.

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -29,8 +30,17 @@ type Load struct {
 	// of that many keys with Zipf-distributed popularity.
 	Key  string
 	Keys int
+	// Zipf, if set, is the exponent of the keys' popularity. It may be 1 or less.
+	Zipf float64
+	// EvenKeys makes all keys equally popular instead.
+	EvenKeys bool
 	// Each call costs from MinCost to MaxCost, at least 1.
 	MinCost, MaxCost int64
+	// MeanCost, if set, makes costs log-normal around it, within those bounds.
+	// Otherwise each is as likely as any other.
+	MeanCost int64
+	// Trace, if set, is the calls to make, in order. Only their hosts are drawn.
+	Trace []Arrival
 }
 
 // Arrival is one call.
@@ -41,19 +51,25 @@ type Arrival struct {
 	Cost int64
 }
 
-// zipfExponent makes the busiest of 100,000 keys about a seventh of all calls.
-const zipfExponent = 1.1
+const (
+	// defaultZipf makes the busiest of 100,000 keys about a seventh of all calls.
+	defaultZipf = 1.1
+	// costSigma makes one call in a hundred cost four times the mean or more.
+	costSigma = 0.7
+)
 
 // Arrivals yields the load's calls in order. The same seed gives the same calls.
 func (l Load) Arrivals(seed uint64) iter.Seq[Arrival] {
+	if l.Trace != nil {
+		return l.replay(seed)
+	}
 	return func(yield func(Arrival) bool) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		zipf := rand.NewZipf(random, zipfExponent, 1, uint64(max(l.Keys-1, 0)))
+		nextKey := l.keys(random)
 		arrive := func(at time.Duration, host int) bool {
-			least := max(l.MinCost, 1)
-			arrival := Arrival{at, host, l.Key, least + random.Int64N(max(l.MaxCost-least, 0)+1)}
+			arrival := Arrival{at, host, l.Key, l.cost(random)}
 			if l.Keys > 1 {
-				arrival.Key += strconv.FormatUint(zipf.Uint64(), 10)
+				arrival.Key += strconv.FormatUint(nextKey(), 10)
 			}
 			return yield(arrival)
 		}
@@ -73,6 +89,51 @@ func (l Load) Arrivals(seed uint64) iter.Seq[Arrival] {
 			}
 		}
 	}
+}
+
+func (l Load) replay(seed uint64) iter.Seq[Arrival] {
+	return func(yield func(Arrival) bool) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		for _, call := range l.Trace {
+			call.Host = l.host(random, call.At)
+			if call.At >= l.Duration || !yield(call) {
+				return
+			}
+		}
+	}
+}
+
+// keys returns a function that draws a key's number. Zero is the most popular.
+func (l Load) keys(random *rand.Rand) func() uint64 {
+	count := uint64(max(l.Keys, 1))
+	if l.EvenKeys {
+		return func() uint64 { return random.Uint64N(count) }
+	}
+	if l.Zipf == 0 {
+		return rand.NewZipf(random, defaultZipf, 1, count-1).Uint64
+	}
+	// The library's Zipf takes only exponents above 1.
+	sums := make([]float64, count)
+	total := 0.0
+	for i := range sums {
+		total += math.Pow(float64(i+1), -l.Zipf)
+		sums[i] = total
+	}
+	return func() uint64 {
+		i, _ := slices.BinarySearch(sums, random.Float64()*total)
+		return uint64(i)
+	}
+}
+
+func (l Load) cost(random *rand.Rand) int64 {
+	least := max(l.MinCost, 1)
+	most := max(l.MaxCost, least)
+	if l.MeanCost == 0 {
+		return least + random.Int64N(most-least+1)
+	}
+	median := float64(l.MeanCost) / math.Exp(costSigma*costSigma/2)
+	cost := int64(median * math.Exp(costSigma*random.NormFloat64()))
+	return min(max(cost, least), most)
 }
 
 func (l Load) host(random *rand.Rand, at time.Duration) int {

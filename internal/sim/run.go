@@ -19,6 +19,8 @@ const (
 	MaxDuration = 31 * 24 * time.Hour
 	// maxHostTime bounds the heartbeats of a long run.
 	maxHostTime = 2000 * time.Hour
+	// maxCost keeps the sum of all costs within what a rule can count.
+	maxCost = rules.MaxTokens / MaxCalls
 )
 
 // Scenario is a load on one rule, without faults.
@@ -31,20 +33,24 @@ type Scenario struct {
 	RoundTrip time.Duration
 	// Processes, if set, is how many processes on each host call through its daemon.
 	Processes int
+	Counting  Counting
 }
 
 // Result is what a limiter made of a load.
 type Result struct {
 	Calls int64
-	// Local is the calls that were decided without waiting for anybody.
-	Local int64
+	// Local is the calls that were decided without waiting for anybody. It has
+	// none of the Uncounted calls, which the scenario's Counting leaves out.
+	Local, Uncounted int64
 	// Offered and Admitted are costs, and Ideal is what one central limiter admits.
 	Offered, Admitted, Ideal int64
 	// Worst is the span that came closest to the limit, or went furthest over it.
 	Worst envelope.Span
 	// Messages counts both directions.
 	Messages int64
-	Hosts    []HostResult
+	// Items is the usages, parts of asks, answers, levels and grants in them.
+	Items int64
+	Hosts []HostResult
 }
 
 // HostResult is one host's costs.
@@ -58,8 +64,8 @@ func (r *Result) Accuracy() float64 {
 	return float64(r.Admitted) / float64(r.Ideal)
 }
 
-// LocalPart returns the part of the calls that were decided locally.
-func (r *Result) LocalPart() float64 { return float64(r.Local) / float64(max(r.Calls, 1)) }
+// LocalPart returns the part of the counted calls that were decided locally.
+func (r *Result) LocalPart() float64 { return float64(r.Local) / float64(max(r.Calls-r.Uncounted, 1)) }
 
 // Scorer compares a limiter's decisions with the ideal's.
 type Scorer struct {
@@ -135,8 +141,8 @@ func (s *Scenario) validate() (*rules.Rule, error) {
 		return nil, fmt.Errorf("the load must make from 0 to %d calls; shorten the duration", MaxCalls)
 	case !(load.Hot >= 0 && load.Hot <= 1):
 		return nil, errors.New("the hot host's part must be from 0 to 1")
-	case s.RoundTrip < 0 || load.MoveEvery < 0 || load.PulseEvery < 0 || load.MaxCost > rules.MaxTokens/MaxCalls:
-		return nil, fmt.Errorf("times must not be negative, nor costs above %d", rules.MaxTokens/MaxCalls)
+	case s.RoundTrip < 0 || load.MoveEvery < 0 || load.PulseEvery < 0 || load.MaxCost > maxCost:
+		return nil, fmt.Errorf("times must not be negative, nor costs above %d", maxCost)
 	}
 	return rule, nil
 }
@@ -174,20 +180,27 @@ func Run(s Scenario) (Result, error) {
 	callers := w.fleet(s.Load.Hosts, s.Processes)
 	begin, messages := w.now, w.messages
 	scorer := NewScorer(rule, s.Load.Hosts, w.start.Add(begin))
+	calls := newCallCounter(s.Counting)
+	traffic := &itemCounter{}
+	w.observer = traffic
 	for call := range s.Load.Arrivals(s.Seed) {
 		w.run(begin + call.At - w.now)
 		scorer.Offer(call)
+		counted := calls.counts(call)
 		a := callers[call.Host][w.rand.IntN(len(callers[call.Host]))]
 		a.do(func() {
 			a.decide(core.Spend, []protocol.Part{{Key: protocol.Key{Rule: s.Rule, Name: call.Key}, Cost: call.Cost}}, func(r result) {
-				scorer.Decide(call, w.now-begin, r.Allowed && !r.Shadowed, !r.asked)
+				scorer.Decide(call, w.now-begin, r.Allowed && !r.Shadowed, counted && !r.asked)
 			})
 		})
 	}
 	w.run(begin + s.Load.Duration - w.now)
 	messages = w.messages - messages
+	items := traffic.items
 	w.run(2 * protocol.MinAskTimeout)
 	result := scorer.Result()
 	result.Messages = messages
+	result.Items = items
+	result.Uncounted = calls.uncounted
 	return result, nil
 }

@@ -4,20 +4,28 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"runtime"
 	"slices"
-	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/ration-limiter/ration/internal/sim"
 )
 
 type accuracy struct {
-	Seeds     int            `default:"20" help:"The number of seeds for each of Ration's rows, of which the worst is shown."`
-	Rows      *regexp.Regexp `placeholder:"REGEXP" help:"Run only the rows whose names match."`
-	Baselines bool           `default:"true" negatable:"" help:"Run the baselines."`
+	rowFilter
+	traceFlags
+	Seeds         int  `default:"20" help:"The number of seeds for each of Ration's rows, of which the worst is shown."`
+	EverydaySeeds int  `default:"3" help:"The same for the everyday rows, which take longer."`
+	Baselines     bool `default:"true" negatable:"" help:"Run the baselines."`
 }
+
+type rowFilter struct {
+	Rows *regexp.Regexp `placeholder:"REGEXP" help:"Run only the rows whose names match."`
+}
+
+func (f rowFilter) matching(rows []sim.Row) []sim.Row {
+	return slices.DeleteFunc(rows, func(row sim.Row) bool { return f.Rows != nil && !f.Rows.MatchString(row.Name) })
+}
+
+func (f rowFilter) noMatch() error { return fmt.Errorf("no row's name matches %q", f.Rows) }
 
 func (a accuracy) baselines() []sim.Baseline {
 	if !a.Baselines {
@@ -28,18 +36,31 @@ func (a accuracy) baselines() []sim.Baseline {
 
 // Run prints Markdown, and fails if Ration misses a row with any seed.
 func (a accuracy) Run() error {
-	rows := append(sim.Rows(), sim.ShortOverloads()...)
-	if a.Rows != nil {
-		rows = slices.DeleteFunc(rows, func(row sim.Row) bool { return !a.Rows.MatchString(row.Name) })
+	first, err := a.everydayRows()
+	if err != nil {
+		return err
 	}
-	if len(rows) == 0 {
-		return fmt.Errorf("no row's name matches %q", a.Rows)
+	first = a.matching(first)
+	second := a.matching(append(sim.Rows(), sim.ShortOverloads()...))
+	switch {
+	case len(first)+len(second) == 0:
+		return a.noMatch()
+	case len(first) == 0:
+		return a.printTable(second)
+	case len(second) == 0:
+		return printEveryday(first, a.EverydaySeeds)
 	}
+	missed := printEveryday(first, a.EverydaySeeds)
+	fmt.Println()
+	return errors.Join(missed, a.printTable(second))
+}
+
+func (a accuracy) printTable(rows []sim.Row) error {
 	header := []string{"Load", "Ration", "Decided locally", "Over the envelope", "Messages/s"}
 	for _, baseline := range a.baselines() {
 		header = append(header, string(baseline))
 	}
-	fmt.Printf("| %s |\n|%s\n", strings.Join(header, " | "), strings.Repeat("---|", len(header)))
+	printHeader(header...)
 	var misses []error
 	for _, row := range rows {
 		cells, miss, err := a.measure(row)
@@ -47,7 +68,7 @@ func (a accuracy) Run() error {
 			return err
 		}
 		misses = append(misses, miss)
-		fmt.Printf("| %s |\n", strings.Join(cells, " | "))
+		printCells(cells...)
 	}
 	return errors.Join(misses...)
 }
@@ -61,43 +82,18 @@ func (a accuracy) measure(row sim.Row) (cells []string, miss, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	perSecond := func(r *sim.Result) float64 { return float64(r.Messages) / row.Load.Duration.Seconds() }
-	admitted, local, over, messages := results[0].Accuracy(), 1.0, 0.0, 0.0
-	for i := range results {
-		r := &results[i]
-		admitted, local, messages = min(admitted, r.Accuracy()), min(local, r.LocalPart()), max(messages, perSecond(r))
-		if r.Worst.Over() {
-			over = max(over, r.Worst.Excess)
-		}
-		if miss == nil {
-			miss = row.Judge(r)
-		}
+	perSecond := func(messages int64) float64 { return float64(messages) / row.Load.Duration.Seconds() }
+	worst := summarize(row, results)
+	cells = []string{
+		row.Name, percent(worst.admitted), percent(worst.local),
+		fmt.Sprintf("%.0f", worst.over), fmt.Sprintf("%.0f", perSecond(worst.messages)),
 	}
-	cells = []string{row.Name, percent(admitted), percent(local), fmt.Sprintf("%.0f", over), fmt.Sprintf("%.0f", messages)}
 	for _, baseline := range a.baselines() {
 		r, err := sim.RunBaseline(scenario, baseline)
 		if err != nil {
 			return nil, nil, err
 		}
-		cells = append(cells, fmt.Sprintf("%s, %.0f over, %.0f/s", percent(r.Accuracy()), max(r.Worst.Excess, 0), perSecond(&r)))
+		cells = append(cells, fmt.Sprintf("%s, %.0f over, %.0f/s", percent(r.Accuracy()), max(r.Worst.Excess, 0), perSecond(r.Messages)))
 	}
-	return cells, miss, nil
+	return cells, worst.miss, nil
 }
-
-// runSeeds returns a scenario's result for each seed from zero.
-func runSeeds(scenario sim.Scenario, seeds int) ([]sim.Result, error) {
-	results := make([]sim.Result, max(seeds, 1))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for seed := range results {
-		seeded := scenario
-		seeded.Seed = uint64(seed)
-		group.Go(func() (err error) {
-			results[seed], err = sim.Run(seeded)
-			return err
-		})
-	}
-	return results, group.Wait()
-}
-
-func percent(part float64) string { return fmt.Sprintf("%.1f%%", 100*part) }
