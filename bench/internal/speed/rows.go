@@ -42,8 +42,8 @@ func (w work) withLongKeys() work     { return w.change(func(w *work) { w.longKe
 
 var (
 	// ample is never reached.
-	ample    = limit{1_000_000_000, time.Second}
-	everyday = limit{1000, time.Second}
+	ample  = limit{1_000_000_000, time.Second}
+	modest = limit{1000, time.Second}
 	// slow keeps every key live for the length of a row.
 	slow = limit{1000, time.Hour}
 )
@@ -53,21 +53,22 @@ func inMemoryRows() []row {
 	few := []contender{library, tailscale, goLimiter}
 	busy := work{limit: ample, keys: 1, callers: 1, inMemory: true}
 	many := busy.withKeys(10_000)
-	refused := work{limit: everyday, keys: 1, callers: 1, inMemory: true, refused: true}
+	refused := work{limit: modest, keys: 1, callers: 1, inMemory: true, refused: true}
 	optimistic := work{limit: slow, optimistic: true, keys: million, callers: 1, inMemory: true}
-	paced := work{limit: everyday, keys: batch, callers: 1, inMemory: true, pace: 2 * time.Millisecond}
+	paced := work{limit: modest, keys: batch, callers: 1, inMemory: true, pace: 2 * time.Millisecond}
 	half, informs := comparison{measure: timePerCall, bound: 0.5}, []comparison{{measure: timePerCall}}
+	noAllocation := comparison{measure: allocations, bound: 0.001}
 	return []row{
-		{"busy", "One busy key, admitted", busy, all, []comparison{half, {measure: allocations, bound: 0.001}}},
+		{"busy", "One busy key, admitted", busy, all, []comparison{{measure: timePerCall, bound: 0.4}, noAllocation}},
 		{"busy-10k", "10,000 busy keys", many, all, []comparison{half}},
 		{"refused", "One busy key, refused", refused, all, []comparison{{measure: timePerCall, bound: 1}}},
-		{"two-cores", "One busy key, from two cores", busy.withCallers(2), all, []comparison{half}},
+		{"two-cores", "One busy key, from two cores", busy.withCallers(2), all, []comparison{{measure: timePerCall, bound: 0.3}}},
 		{"million", "A million keys, optimistic", optimistic, all, []comparison{
 			// Of the peers only go-limiter ever drops a key, which a million of them call for.
 			{timePerCall, goLimiter.name, 0.5}, {heapPerKey, goLimiter.name, 1},
 			{timePerCall, tailscale.name, 0}, {heapPerKey, tailscale.name, 0},
 		}},
-		{"everyday", "1,000 keys at half of 1,000/s", paced, few, informs},
+		{"paced", "1,000 keys at half of 1,000/s", paced, few, []comparison{{timePerCall, tailscale.name, 1}}},
 		{"busy-zipf", "10,000 busy keys, Zipf", many.withZipf(), few, informs},
 		{"busy-long", "10,000 busy keys of 256 bytes", many.withLongKeys(), few, informs},
 		{"busy-50", "10,000 busy keys, 50 callers", many.withCallers(manyCallers), few, informs},
@@ -76,18 +77,23 @@ func inMemoryRows() []row {
 	}
 }
 
+// smallBurst is too small for allowances, which need 16. So a call on a quiet key must ask.
+const smallBurst = 10
+
 func quietRows() []row {
-	quiet := work{limit: limit{10, time.Second}, keys: 2 * million, callers: manyCallers, quiet: true}
+	quiet := work{limit: limit{smallBurst, time.Second}, keys: 2 * million, callers: manyCallers, quiet: true}
 	both, pooled := []contender{library, pooledRedis, pipelinedRedis}, []contender{library, pooledRedis}
 	informs := []comparison{{measure: throughput}}
 	return []row{
-		{"quiet", "Quiet keys, 50 callers", quiet, both, againstRedis(throughput, 4)},
-		{"quiet-one", "Quiet keys, one caller", quiet.withCallers(1), append(both, emptyStream), againstRedis(medianLatency, 1.25)},
-		{"quiet-tls", "Quiet keys, 50 callers, TLS", quiet.withTLS(), both, informs},
-		{"quiet-one-tls", "Quiet keys, one caller, TLS", quiet.withCallers(1).withTLS(), pooled, []comparison{{measure: medianLatency}}},
-		{"quiet-long", "Quiet keys of 256 bytes, 50 callers", quiet.withLongKeys(), both, informs},
-		{"quiet-slow", "Quiet keys at 10/hour, 50 callers", quiet.withLimit(limit{10, time.Hour}), both, informs},
-		{"quiet-relay", "Quiet keys, through the daemon, 50 callers", quiet, []contender{libraryBelowDaemon, pooledRedis, pipelinedRedis}, informs},
+		{"quiet", "Calls that must ask, 50 callers", quiet, both, []comparison{
+			{throughput, pipelinedRedis.name, 2}, {throughput, pooledRedis.name, 4},
+		}},
+		{"quiet-one", "Calls that must ask, one caller", quiet.withCallers(1), append(both, emptyStream), againstRedis(medianLatency, 1.25)},
+		{"quiet-tls", "Calls that must ask, 50 callers, TLS", quiet.withTLS(), both, informs},
+		{"quiet-one-tls", "Calls that must ask, one caller, TLS", quiet.withCallers(1).withTLS(), pooled, []comparison{{measure: medianLatency}}},
+		{"quiet-long", "Calls that must ask, keys of 256 bytes, 50 callers", quiet.withLongKeys(), both, informs},
+		{"quiet-slow", "Calls that must ask, at 10/hour, 50 callers", quiet.withLimit(limit{smallBurst, time.Hour}), both, informs},
+		{"quiet-relay", "Calls that must ask, through the daemon, 50 callers", quiet, []contender{libraryBelowDaemon, pooledRedis, pipelinedRedis}, informs},
 	}
 }
 
@@ -106,9 +112,9 @@ func daemonRows() []row {
 	client := []contender{goClient, pooledRedis, pipelinedRedis}
 	faster, sooner := []comparison{{measure: throughput}}, []comparison{{measure: medianLatency}}
 	return []row{
-		{"grpc", "Daemon, unary gRPC, 50 callers", busy, unary, append([]comparison{{measure: throughput, bound: 2}}, nearFloor(emptyGRPC, 0.8)...)},
+		{"grpc", "Daemon, unary gRPC, 50 callers", busy, unary, append([]comparison{{measure: throughput, bound: 2}}, nearFloor(emptyGRPC, 0.85)...)},
 		{"client", "Daemon, Go client, 50 callers", busy, client, againstRedis(throughput, 4)},
-		{"http", "Daemon, HTTP, 50 callers", busy, post, nearFloor(emptyPost, 0.8)},
+		{"http", "Daemon, HTTP, 50 callers", busy, post, nearFloor(emptyPost, 0.85)},
 		{"middleware", "HTTP middleware, 50 callers", busy, []contender{guardedHandler, emptyGet}, nearFloor(emptyGet, 0.8)},
 		{"envoy", "Daemon, Envoy's protocol, 50 callers", busy, []contender{daemonEnvoy, gubernator}, faster},
 		{"grpc-one", "Daemon, unary gRPC, one key, one caller", one, unary, sooner},
