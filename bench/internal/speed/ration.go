@@ -10,42 +10,6 @@ import (
 	"github.com/ration-limiter/ration/client"
 )
 
-var library = contender{"Ration library", ration, func(ctx context.Context, r *rig.Rig, w work) (subject, error) {
-	leader, err := r.Leader(ctx, w.rules(), rig.Options{TLS: w.tls})
-	if err != nil {
-		return subject{}, err
-	}
-	return link(ctx, r, leader)
-}}
-
-var libraryBelowDaemon = belowDaemon("Ration library, through the daemon", link)
-
-func link(ctx context.Context, r *rig.Rig, server *rig.Server) (subject, error) {
-	agents, err := r.Agents(ctx, server, 1)
-	if err != nil {
-		return subject{}, err
-	}
-	limiter := agents[0].Limiter(ruleName)
-	return subject{
-		decide: func(keys []string) (admitted int, _ error) {
-			for _, key := range keys {
-				decision, err := limiter.Allow(context.Background(), key)
-				if err != nil {
-					return admitted, err
-				}
-				if decision.Allowed {
-					admitted++
-				}
-			}
-			return admitted, nil
-		},
-		tally: func() (asked, outage int64) {
-			stats := agents[0].Stats().Rules[0]
-			return stats.Asked, stats.Outage
-		},
-	}, nil
-}
-
 // belowDaemon is a contender that needs a leader and a daemon. TLS is between it and the daemon.
 func belowDaemon(name string, connect func(context.Context, *rig.Rig, *rig.Server) (subject, error)) contender {
 	return contender{name, ration, func(ctx context.Context, r *rig.Rig, w work) (subject, error) {

@@ -38,6 +38,7 @@ func (w work) withCallers(n int) work { return w.change(func(w *work) { w.caller
 func (w work) withLimit(l limit) work { return w.change(func(w *work) { w.limit = l }) }
 func (w work) withTLS() work          { return w.change(func(w *work) { w.tls = true }) }
 func (w work) withZipf() work         { return w.change(func(w *work) { w.zipf = true }) }
+func (w work) withTwoRules() work     { return w.change(func(w *work) { w.twoRules = true }) }
 func (w work) withLongKeys() work     { return w.change(func(w *work) { w.longKeys = true }) }
 
 var (
@@ -58,6 +59,7 @@ func inMemoryRows() []row {
 	paced := work{limit: modest, keys: batch, callers: 1, inMemory: true, pace: 2 * time.Millisecond}
 	half, informs := comparison{measure: timePerCall, bound: 0.5}, []comparison{{measure: timePerCall}}
 	noAllocation := comparison{measure: allocations, bound: 0.001}
+	nearAllow := []comparison{{timePerCall, plainAllow.name, 3}, noAllocation}
 	return []row{
 		{"busy", "One busy key, admitted", busy, all, []comparison{{measure: timePerCall, bound: 0.4}, noAllocation}},
 		{"busy-10k", "10,000 busy keys", many, all, []comparison{half}},
@@ -69,6 +71,8 @@ func inMemoryRows() []row {
 			{timePerCall, tailscale.name, 0}, {heapPerKey, tailscale.name, 0},
 		}},
 		{"paced", "1,000 keys at half of 1,000/s", paced, few, []comparison{{timePerCall, tailscale.name, 1}}},
+		{"unkept", "Allow with no kept limiter", busy, []contender{unkeptLimiter, plainAllow}, nearAllow},
+		{"allow-all", "AllowAll of two", busy.withTwoRules(), []contender{allowAllOfTwo, plainAllow}, nearAllow},
 		{"busy-zipf", "10,000 busy keys, Zipf", many.withZipf(), few, informs},
 		{"busy-long", "10,000 busy keys of 256 bytes", many.withLongKeys(), few, informs},
 		{"busy-50", "10,000 busy keys, 50 callers", many.withCallers(manyCallers), few, informs},

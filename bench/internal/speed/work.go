@@ -29,6 +29,8 @@ type work struct {
 	longKeys   bool
 	callers    int
 	tls        bool
+	// twoRules adds a second rule with the same limit.
+	twoRules bool
 	// refused calls are expected, in place of admitted ones.
 	refused bool
 	// inMemory calls are too short to time each.
@@ -40,7 +42,8 @@ type work struct {
 }
 
 const (
-	ruleName = "api"
+	ruleName       = "api"
+	secondRuleName = "plan"
 	// batch is how many calls in memory follow each that is timed.
 	batch      = 1000
 	longKeyLen = 256
@@ -51,8 +54,15 @@ func (w work) rules() string {
 	if w.optimistic {
 		mode = "optimistic"
 	}
-	return fmt.Sprintf("rules: [{name: %s, limit: %d/%.0fs, mode: %s, envoy: {domain: %[1]s, descriptor: [{key: user}]}}]",
-		ruleName, w.limit.count, w.limit.period.Seconds(), mode)
+	rule := func(name string) string {
+		return fmt.Sprintf("{name: %s, limit: %d/%.0fs, mode: %s, envoy: {domain: %[1]s, descriptor: [{key: user}]}}",
+			name, w.limit.count, w.limit.period.Seconds(), mode)
+	}
+	list := rule(ruleName)
+	if w.twoRules {
+		list += ", " + rule(secondRuleName)
+	}
+	return "rules: [" + list + "]"
 }
 
 // sequence returns the keys in the order of their calls. It is repeated as needed.
