@@ -11,6 +11,7 @@ func main() {
 	rig.Main("speed", "Measure Ration's speed and accuracy beside its peers.", &struct {
 		Measure    speed.Benchmark  `cmd:"" default:"withargs" help:"Run the benchmark. This is the default."`
 		Empty      speed.Empty      `cmd:"" hidden:""`
+		Delay      rig.Delay        `cmd:"" hidden:""`
 		Gubernator speed.Gubernator `cmd:"" hidden:""`
 	}{})
 }
