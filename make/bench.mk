@@ -1,14 +1,15 @@
 # Benchmarks, for Linux. ARGS passes flags (try ARGS=--help); PROFILE=DIR takes CPU profiles.
+# Everyday traffic alone: make bench ARGS="--rows 'everyday.*'"
 
 .PHONY: bench bench-quick bench-scale bench-tools bench-check
 
 BENCH_BIN = $(CURDIR)/bin/bench
 BENCH_FLAGS = --bin $(BENCH_BIN) $(if $(PROFILE),--profile $(abspath $(PROFILE))) $(ARGS)
 
-bench: bench-tools ## Measure speed and accuracy beside the peers (10 minutes)
+bench: bench-tools ## Measure speed and accuracy beside the peers (15 minutes)
 	$(BENCH_BIN)/speed $(BENCH_FLAGS)
 
-bench-quick: bench-tools ## The same for the targets only (2 minutes)
+bench-quick: bench-tools ## The same for the targets only (4 minutes)
 	$(BENCH_BIN)/speed --quick $(BENCH_FLAGS)
 
 bench-scale: bench-tools ## Measure one leader at size; ARGS=--help lists the forms

@@ -15,12 +15,16 @@ type measure struct {
 	more bool
 	// absolute bounds apply to Ration's own figure, not to a ratio.
 	absolute bool
+	// uncharted measures are not a speed, or would dwarf the other bars.
+	uncharted bool
 }
 
 var (
 	timePerCall   = measure{name: "time", of: func(r result) float64 { return r.time }, show: report.Nanoseconds}
 	medianLatency = measure{name: "median", of: func(r result) float64 { return r.median }, show: report.Nanoseconds}
-	heapPerKey    = measure{name: "memory a key", of: func(r result) float64 { return r.heapPerKey }, show: report.Bytes}
+	heapPerKey    = measure{name: "memory a key", of: func(r result) float64 { return r.heapPerKey }, show: report.Bytes, uncharted: true}
+	p99Latency    = measure{name: "99th percentile", of: func(r result) float64 { return r.p99 }, show: report.Nanoseconds, uncharted: true}
+	cpuPerCall    = measure{name: "CPU a call", of: func(r result) float64 { return r.cpu }, show: report.Nanoseconds, uncharted: true}
 	throughput    = measure{name: "throughput", of: func(r result) float64 { return 1e9 / r.time }, show: report.PerSecond, more: true}
 	// allocations counts the whole process's, the reports' among them, so it is never quite zero.
 	allocations = measure{
@@ -87,7 +91,12 @@ func (v verdict) outcome() string {
 	return "**missed**"
 }
 
-func times(ratio float64) string { return fmt.Sprintf("%.2f×", ratio) }
+func times(ratio float64) string {
+	if ratio < 0.1 {
+		return fmt.Sprintf("%.3f×", ratio)
+	}
+	return fmt.Sprintf("%.2f×", ratio)
+}
 
 func (v verdict) cells() []string {
 	sign, target := "≤", ""

@@ -10,6 +10,7 @@ import (
 
 // findings gathers the rows' results.
 type findings struct {
+	everyday report.Table
 	details  report.Table
 	verdicts []verdict
 	flaws    []error
@@ -29,6 +30,9 @@ func (f *findings) add(r row, results []result) {
 			id = r.id
 		}
 		f.details.Add(append([]string{id}, cells...)...)
+		if r.work.everyday {
+			f.everyday.Add(append([]string{id}, result.everydayCells()...)...)
+		}
 	}
 	for _, c := range r.comparisons {
 		if rival, found := c.rival(results); found || c.absolute {
@@ -46,11 +50,31 @@ func (r result) cells() []string {
 		memory = report.Bytes(float64(r.resident))
 	}
 	if r.tallied {
-		asked = fmt.Sprintf("%.2f%%", 100*r.asked)
+		asked = percent(r.asked)
 	}
 	return []string{
 		r.name, report.PerSecond(throughput.of(r)), report.Nanoseconds(r.median), report.Nanoseconds(r.p99),
 		report.Nanoseconds(r.callerCPU), report.Nanoseconds(r.serverCPU), fmt.Sprintf("%.2f", r.allocations), memory, asked,
+	}
+}
+
+func percent(part float64) string { return fmt.Sprintf("%.2f%%", 100*part) }
+
+var everydayHeading = []string{
+	"Row", "Contender", "Calls", "CPU a call", "Median", "p99", "Decided locally", "Admitted", "Refused", "Outage",
+}
+
+func (r result) everydayCells() []string {
+	all := r.totals
+	share := func(calls int64) string { return percent(float64(calls) / float64(all.calls)) }
+	var local, outage string
+	if r.tallied {
+		local = share(all.calls - all.asked)
+		outage = fmt.Sprint(all.outage)
+	}
+	return []string{
+		r.name, report.PerSecond(throughput.of(r)), report.Nanoseconds(r.cpu), report.Nanoseconds(r.median), report.Nanoseconds(r.p99),
+		local, share(all.admitted), fmt.Sprint(all.calls - all.admitted), outage,
 	}
 }
 
@@ -61,7 +85,7 @@ func (f *findings) publish(out report.Output) error {
 	var bars []report.Bar
 	for _, v := range f.verdicts {
 		if v.row.hasTarget() {
-			if !v.absolute && v.name != heapPerKey.name && v.peer.role == peer {
+			if !v.absolute && !v.uncharted && v.peer.role == peer {
 				bars = append(bars, report.Bar{Label: v.row.title + " / " + v.peer.name, Value: v.lead()})
 			}
 			targets.Add(v.cells()...)
@@ -72,7 +96,9 @@ func (f *findings) publish(out report.Output) error {
 	details := append(report.Table{{
 		"Row", "Contender", "Calls", "Median", "p99", "Caller's CPU", "Servers' CPU", "Allocations", "Memory", "Asked",
 	}}, f.details...)
+	everyday := append(report.Table{everydayHeading}, f.everyday...)
 	return errors.Join(
+		out.Publish(page, "everyday", everyday),
 		out.Publish(page, "details", details), out.Publish(page, "others", others), out.Publish(page, "targets", targets),
 		out.Chart("speed", "Ration's speed as a multiple of the peer's", times, bars), errors.Join(f.flaws...),
 	)

@@ -21,9 +21,16 @@ type sample struct {
 	median, p99 float64
 	// callerCPU and serverCPU are per call, background work included.
 	callerCPU, serverCPU float64
-	allocations          float64
+	// cpu is their sum, which has a median of its own.
+	cpu         float64
+	allocations float64
 	// admitted, asked and outage are parts of the calls.
 	admitted, asked, outage float64
+}
+
+// totals counts the calls of all turns, since a median would hide a bad one.
+type totals struct {
+	calls, admitted, asked, outage int64
 }
 
 // runner takes one contender through its turns.
@@ -36,6 +43,7 @@ type runner struct {
 	// cursor outlives a turn, so that a quiet key is not met again too soon.
 	cursor  atomic.Int64
 	samples []sample
+	totals  totals
 	// heapPerKey is measured only where many keys are kept in memory.
 	heapPerKey float64
 }
@@ -55,10 +63,7 @@ func (r *runner) next(n int) []string {
 func (r *runner) call(ctx context.Context, until time.Time, out *tape) error {
 	t := tape{latencies: out.latencies} // A copy shares no cache line with another caller's.
 	defer func() { *out = t }()
-	size := 1
-	if r.work.inMemory {
-		size = batch
-	}
+	size := r.work.stride()
 	for began := time.Now(); began.Before(until) && ctx.Err() == nil; began = time.Now() {
 		keys := r.next(size)
 		admitted, err := r.decide(keys[:1])
@@ -128,13 +133,21 @@ func (r *runner) turn(ctx context.Context, d time.Duration) error {
 	if err != nil {
 		return err
 	}
+	if err := r.drain(ctx); err != nil {
+		return err
+	}
 	after := r.read()
+	r.totals.calls += int64(t.calls)
+	r.totals.admitted += int64(t.admitted)
+	r.totals.asked += after.asked - before.asked
+	r.totals.outage += after.outage - before.outage
 	slices.Sort(t.latencies)
 	calls := float64(t.calls)
 	r.samples = append(r.samples, sample{
 		time:   float64(t.busy) / calls,
 		median: float64(t.latencies[len(t.latencies)/2]), p99: float64(t.latencies[len(t.latencies)*99/100]),
 		callerCPU: float64(after.caller-before.caller) / calls, serverCPU: float64(after.servers-before.servers) / calls,
+		cpu:         float64(after.caller+after.servers-before.caller-before.servers) / calls,
 		allocations: float64(after.allocations-before.allocations) / calls,
 		admitted:    float64(t.admitted) / calls,
 		asked:       float64(after.asked-before.asked) / calls, outage: float64(after.outage-before.outage) / calls,
@@ -142,10 +155,26 @@ func (r *runner) turn(ctx context.Context, d time.Duration) error {
 	return r.settle(ctx)
 }
 
+// drain waits for the work that everyday calls leave for later. Their turns run
+// from one drain to the next, so the CPU counted is that of their own calls.
+func (r *runner) drain(ctx context.Context) error {
+	if !r.work.everyday || r.role != ration {
+		return nil
+	}
+	if err := rig.Sleep(ctx, checkpointWait); err != nil {
+		return err
+	}
+	return r.settle(ctx)
+}
+
 // warm runs the load until its busy keys are decided locally. That takes a crowd
 // at first: one caller that waits for each ask meets each of many keys too
 // seldom to make it busy.
 func (r *runner) warm(ctx context.Context) error {
+	if r.work.everyday {
+		// It was warmed once, and more calls now would leave work for the turn.
+		return nil
+	}
 	callers := r.work.callers
 	for range settlePatience / warmUp {
 		before := r.read()
@@ -166,6 +195,10 @@ func (r *runner) warm(ctx context.Context) error {
 const (
 	warmCrowd = 100
 	warmUp    = 200 * time.Millisecond
+	// everydayWarmUp gives the agents time to get allowances.
+	everydayWarmUp = 4 * time.Second
+	// checkpointWait covers the last calls' report and the checkpoint after it.
+	checkpointWait = 1100 * time.Millisecond
 	// Work that a turn leaves behind is over when less than a fifth of a core is used.
 	settleStep, settledCPU = 25 * time.Millisecond, 5 * time.Millisecond
 	settlePatience         = 5 * time.Second
@@ -214,13 +247,14 @@ func (r *runner) median(of func(sample) float64) float64 {
 
 func (r *runner) result() result {
 	return result{
-		contender: r.contender, heapPerKey: r.heapPerKey, resident: r.rig.Resident(), tallied: r.tally != nil,
+		contender: r.contender, heapPerKey: r.heapPerKey, resident: r.rig.Resident(), tallied: r.tally != nil, totals: r.totals,
 		sample: sample{
 			time:        r.median(func(s sample) float64 { return s.time }),
 			median:      r.median(func(s sample) float64 { return s.median }),
 			p99:         r.median(func(s sample) float64 { return s.p99 }),
 			callerCPU:   r.median(func(s sample) float64 { return s.callerCPU }),
 			serverCPU:   r.median(func(s sample) float64 { return s.serverCPU }),
+			cpu:         r.median(func(s sample) float64 { return s.cpu }),
 			allocations: r.median(func(s sample) float64 { return s.allocations }),
 			admitted:    r.median(func(s sample) float64 { return s.admitted }),
 			asked:       r.median(func(s sample) float64 { return s.asked }),
@@ -233,6 +267,7 @@ func (r *runner) result() result {
 type result struct {
 	contender
 	sample
+	totals     totals
 	heapPerKey float64
 	// resident is the memory of its servers.
 	resident int64

@@ -56,8 +56,11 @@ func startRedis(ctx context.Context, r *rig.Rig, w work) (address string, config
 		listen = []string{"--port", "0", "--tls-port", port, "--tls-cert-file", c.Cert, "--tls-key-file", c.Key, "--tls-auth-clients", "no"}
 	}
 	args := append([]string{program, "--bind", host, "--save", "", "--appendonly", "no"}, listen...)
-	_, err = r.Start(ctx, rig.Command{Name: "redis", Args: args, Address: addresses[0]})
-	return addresses[0], config, err
+	if _, err := r.Start(ctx, rig.Command{Name: "redis", Args: args, Address: addresses[0]}); err != nil {
+		return "", nil, err
+	}
+	address, err = r.Distant(ctx, addresses[0], w.roundTrip)
+	return address, config, err
 }
 
 // pooledRedis has a connection for each caller, as the usual client does.

@@ -24,7 +24,11 @@ const (
 )
 
 func rows() []row {
-	return slices.Concat(inMemoryRows(), quietRows(), daemonRows())
+	return slices.Concat(
+		everydayRows("everyday", "Everyday traffic", 0),
+		everydayRows("everyday-1ms", "Everyday traffic, 1 ms apart", time.Millisecond),
+		inMemoryRows(), quietRows(), daemonRows(),
+	)
 }
 
 // change returns a copy of w with an edit.
@@ -48,6 +52,23 @@ var (
 	// slow keeps every key live for the length of a row.
 	slow = limit{1000, time.Hour}
 )
+
+func everydayRows(id, title string, roundTrip time.Duration) []row {
+	crowd := work{limit: limit{1000, time.Minute}, keys: million, callers: manyCallers, everyday: true, roundTrip: roundTrip}
+	direct := []contender{agentsBelowLeader, pipelinedRedis}
+	relayed := []contender{agentsBelowDaemons, pipelinedRedis}
+	return []row{
+		{id, title + ", 50 callers", crowd, direct, []comparison{
+			{measure: throughput, bound: 10}, {measure: cpuPerCall, bound: 0.1},
+		}},
+		{id + "-daemons", title + ", through daemons", crowd, relayed, []comparison{
+			{measure: throughput, bound: 6}, {measure: cpuPerCall},
+		}},
+		{id + "-one", title + ", one caller", crowd.withCallers(1), direct, []comparison{
+			{measure: p99Latency, bound: 0.05},
+		}},
+	}
+}
 
 func inMemoryRows() []row {
 	all := []contender{library, tailscale, xTimeRate, goLimiter, counter}

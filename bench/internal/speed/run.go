@@ -17,11 +17,11 @@ type Benchmark struct {
 	rig.Flags
 	report.Output
 	Quick bool           `help:"Only the rows with a target, and shorter turns."`
-	Rows  *regexp.Regexp `placeholder:"REGEXP" help:"Only the rows whose whole name matches, such as 'busy|quiet.*'. The accuracy table is named accuracy."`
+	Rows  *regexp.Regexp `placeholder:"REGEXP" help:"Only the rows whose whole name matches, such as 'everyday.*' or 'busy|quiet.*'. The accuracy table is named accuracy."`
 	List  bool           `help:"List the rows and stop."`
 	Alone bool           `help:"Leave out the peers and floors."`
 	Turns uint           `help:"Turns for each contender (default 5; 3 if quick or without a target)."`
-	Turn  time.Duration  `help:"Length of a turn (default 600ms; 300ms if quick)."`
+	Turn  time.Duration  `help:"Length of a turn (default 600ms; 300ms if quick; three times that for everyday traffic)."`
 }
 
 const (
@@ -44,7 +44,7 @@ func (b *Benchmark) Run(ctx context.Context) error {
 	switch {
 	case b.List:
 		for _, r := range chosen {
-			fmt.Printf("%-14s %s\n", r.id, r.title)
+			fmt.Printf("%-21s %s\n", r.id, r.title)
 		}
 		return nil
 	case len(chosen) == 0 && !accuracy:
@@ -121,6 +121,12 @@ func (r *runner) prepare(ctx context.Context) (err error) {
 	if r.work.optimistic && !r.work.zipf {
 		return r.fill(ctx)
 	}
+	if r.work.everyday {
+		if _, err := r.load(ctx, r.work.callers, everydayWarmUp); err != nil {
+			return err
+		}
+		return r.drain(ctx)
+	}
 	if r.role == ration && !r.work.quiet {
 		// Shares take a few intervals to follow a load that starts from nothing.
 		_, err = r.load(ctx, r.work.callers, time.Second)
@@ -135,6 +141,10 @@ func (b *Benchmark) schedule(r row) (turns uint, length time.Duration) {
 	}
 	if b.Quick {
 		length /= 2
+	}
+	if r.work.everyday {
+		// A turn starts from rest, so it must span many reports.
+		length *= 3
 	}
 	if b.Turns > 0 {
 		turns = b.Turns

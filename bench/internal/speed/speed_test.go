@@ -40,6 +40,18 @@ func TestCallsThatDifferFromTheRowVoidIt(t *testing.T) {
 	require.ErrorContains(t, local.verify(work{quiet: true}), "asked for only")
 }
 
+func TestEverydayTrafficShowsWhatBecameOfItsCalls(t *testing.T) {
+	own := timed("own", ration, 1)
+	own.tallied = true
+	own.asked = 0.25
+	own.totals = totals{calls: 1000, admitted: 997, asked: 250, outage: 2}
+	var f findings
+	f.add(rows()[0], []result{own})
+	require.Empty(t, f.flaws, "calls that ask do not void the row")
+	require.Len(t, f.everyday[0], len(everydayHeading))
+	require.Equal(t, []string{"75.00%", "99.70%", "3", "2"}, f.everyday[0][6:])
+}
+
 func TestEveryPeerHoldsTheLimit(t *testing.T) {
 	w := work{limit: limit{5, time.Hour}, callers: 1}
 	for _, c := range []contender{tailscale, xTimeRate, goLimiter, pooledRedis, pipelinedRedis} {

@@ -39,14 +39,31 @@ type work struct {
 	quiet bool
 	// pace, if set, is the time from one pass over the keys to the next.
 	pace time.Duration
+	// everyday calls may ask or not, and the row says how many did.
+	everyday bool
+	// roundTrip is added between the hosts and the leader of everyday traffic, and before Redis.
+	roundTrip time.Duration
+}
+
+// stride is the number of calls of which the first is timed.
+func (w work) stride() int {
+	switch {
+	case w.inMemory:
+		return batch
+	case w.everyday && w.callers > 1:
+		return everydayStride
+	}
+	return 1
 }
 
 const (
 	ruleName       = "api"
 	secondRuleName = "plan"
 	// batch is how many calls in memory follow each that is timed.
-	batch      = 1000
-	longKeyLen = 256
+	batch = 1000
+	// everydayStride makes the clock's cost small beside calls in memory, yet ends a turn on time if all of them ask.
+	everydayStride = 16
+	longKeyLen     = 256
 )
 
 func (w work) rules() string {
