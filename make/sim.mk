@@ -1,6 +1,7 @@
-.PHONY: ablate scenarios accuracy everyday small-limits soak replay trace
+.PHONY: ablate scenarios accuracy everyday everyday-chart small-limits soak replay trace
 
 ONLY ?= scenarios
+CHART ?= docs/img/everyday.svg
 FROM ?= 0
 SEEDS ?= 100000
 
@@ -12,6 +13,9 @@ accuracy: ## Print the simulator's everyday table, then its accuracy table besid
 
 everyday: ## Print only the everyday table; ARGS="--trace FILE" adds a request log
 	go run ./tools/sim everyday $(ARGS)
+
+everyday-chart: ## Draw the local share against the number of hosts, into CHART
+	go run ./tools/sim chart --out $(CHART) $(ARGS)
 
 small-limits: ## Print the worst accuracy under short overloads of small limits
 	go run ./tools/sim small-limits $(ARGS)
