@@ -28,14 +28,18 @@ func storedBytes(key protocol.Key) int { return itemBytes + len(key.Rule) + len(
 
 // absentee is what an agent can hold until its lease ends.
 type absentee struct {
-	applied  uint64
-	expires  time.Duration
-	holdings []protocol.Usage
+	applied       uint64
+	expires       time.Duration
+	holdings      []protocol.Usage
+	subscriptions []protocol.Subscription
 }
 
 func (a *absentee) bytes() (bytes int) {
 	for i := range a.holdings {
 		bytes += storedBytes(a.holdings[i].Key)
+	}
+	for i := range a.subscriptions {
+		bytes += storedBytes(protocol.Key{Rule: a.subscriptions[i].Rule})
 	}
 	return itemBytes + bytes
 }
@@ -74,7 +78,7 @@ func (l *Ledger) NoteAbsent(now time.Duration) {
 }
 
 func (l *Ledger) absenteeOf(now time.Duration, m *session.Member) *absentee {
-	gone := &absentee{applied: m.Applied(), expires: m.Expires()}
+	gone := &absentee{applied: m.Applied(), expires: m.Expires(), subscriptions: l.subscriptionsOf(m)}
 	for _, key := range m.Keys() {
 		l.withAccount(l.moment(now), key, withinCap, func(_ *shard, a *account) {
 			if a.shared == nil {
@@ -132,7 +136,9 @@ func (l *Ledger) RestoreAbsent(now time.Duration, absent protocol.Absent, age ti
 		return
 	}
 	absent.Lease -= age
-	l.roster.absent[absent.ID] = &absentee{applied: absent.Applied, expires: now + absent.Lease, holdings: absent.Usages}
+	l.roster.absent[absent.ID] = &absentee{
+		applied: absent.Applied, expires: now + absent.Lease, holdings: absent.Usages, subscriptions: absent.Subscriptions,
+	}
 	l.members.Restore(now, &absent, age, handler{l})
 	l.rouse()
 }

@@ -52,6 +52,7 @@ type extra struct {
 	// keepUntil holds an account that would otherwise be the same as none.
 	keepUntil time.Duration
 	part      *partBucket
+	closure   closure
 }
 
 func (a *account) needExtra() *extra {
@@ -102,6 +103,9 @@ func (a *account) takeRecord(at tokens.Moment, record *protocol.Record) bool {
 	if !a.count.takeRecord(at, record) {
 		return false
 	}
+	if a.evidence.collecting() {
+		a.paid = record.State.WrittenOff
+	}
 	if a.evidence.collecting() && a.extra != nil {
 		// An older record's pause may have been lifted.
 		a.extra.pausedUntil = a.evidence.openNews(at, a.limit()).pausedUntil
@@ -125,7 +129,7 @@ func (a *account) untilFresh(at tokens.Moment) time.Duration {
 // unshared pool is the same as no account.
 func (a *account) untilIdle(at tokens.Moment) time.Duration {
 	wait := a.untilFresh(at)
-	if a.shared != nil || a.hasQueue() || a.unsaved || a.onUnsaved || a.onChanged {
+	if a.shared != nil || a.hasQueue() || a.closed() || a.unsaved || a.onUnsaved || a.onChanged {
 		wait = max(wait, time.Second)
 	}
 	return wait
@@ -149,7 +153,7 @@ func (l *Ledger) describe(at tokens.Moment, s *shard, a *account, state *protoco
 	if !a.evidence.collecting() && !l.inProcess {
 		state.Term = l.term
 	}
-	state.InUse = a.inUse()
+	state.InUse, state.WrittenOff = a.inUse(), a.paid
 	state.Pause = min(a.paused(at.Now), protocol.MaxPause)
 }
 

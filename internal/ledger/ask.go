@@ -46,7 +46,7 @@ func (l *Ledger) askOne(at tokens.Moment, ask *heldAsk, answer *protocol.Answer)
 	switch {
 	case part.Cost == 0:
 		l.look(at, s, a, answer)
-	case a.plain() && a.pool.Level() >= part.Cost && l.doubt(at, a, ask.link, part.Cost) == affordable:
+	case a.plain() && a.available() >= part.Cost && l.doubt(at, a, ask.link, part.Cost) == affordable:
 		l.admit(at, s, a, part.Cost, answer)
 	case a.enqueue(at, ask):
 		l.serve(at, s, a)
@@ -86,14 +86,23 @@ const (
 	unknown
 )
 
-// weigh finds out whether an account can pay, recalling tokens if that helps.
+// weigh finds out whether an account can pay, recalling tokens or closing the key if that helps.
 func (l *Ledger) weigh(at tokens.Moment, a *account, ask *heldAsk, cost int64) prospect {
 	if objection := l.doubt(at, a, ask.link, cost); objection != affordable {
 		return objection
 	}
-	switch {
-	case a.evidence.collecting():
+	if a.evidence.collecting() {
 		return l.guess(at, a, cost)
+	}
+	prospect := l.weighShares(at, a, ask, cost)
+	if prospect == lacking && a.aside > 0 {
+		return l.weighAllowances(at, a, ask, cost)
+	}
+	return prospect
+}
+
+func (l *Ledger) weighShares(at tokens.Moment, a *account, ask *heldAsk, cost int64) prospect {
+	switch {
 	case a.paused(at.Now) > 0 || cost > a.limit().Burst:
 		return lacking
 	case a.available() >= cost:

@@ -16,12 +16,14 @@ import (
 // stores the records, retrying as needed, until there are none; then it calls
 // Stored. One round runs at a time.
 type Checkpoint struct {
-	ledger    *Ledger
-	begun     time.Duration
-	applied   map[*session.Member]uint64
-	lots      []lot
-	left      int
-	unmatched []protocol.Record
+	ledger  *Ledger
+	begun   time.Duration
+	applied map[*session.Member]uint64
+	lots    []lot
+	left    int
+	// others are of no account, and have their ages as of time zero.
+	others   []protocol.Record
+	lossesOf []*table
 }
 
 // lot is a filed account that a round has yet to give, or some of a shelf's packed ones.
@@ -39,6 +41,9 @@ type lot struct {
 func (l *Ledger) Resave(now time.Duration, part, parts int) {
 	if part == 0 {
 		l.unmatched.resave()
+		for _, t := range l.rulebook.Load().tables {
+			t.allowances.resave()
+		}
 	}
 	for i := part; i < len(l.shards); i += parts {
 		s := &l.shards[i]
@@ -72,10 +77,12 @@ func (l *Ledger) Checkpoint(now time.Duration) *Checkpoint {
 		return nil
 	}
 	at := l.moment(now)
-	c := &Checkpoint{ledger: l, begun: now, applied: map[*session.Member]uint64{}, unmatched: l.unmatched.toSave()}
+	c := &Checkpoint{ledger: l, begun: now, applied: map[*session.Member]uint64{}}
 	for _, m := range l.members.All() {
 		c.applied[m] = m.Applied()
 	}
+	c.others = l.unmatched.toSave()
+	c.takeLosses()
 	l.eachShard(func(s *shard) { c.takeUnsaved(at, s) })
 	// Where the write budget is short, the keys that would lose most go first.
 	slices.SortFunc(c.lots, func(a, b lot) int { return cmp.Compare(b.lasts, a.lasts) })
@@ -110,7 +117,7 @@ func (l *Ledger) waitsForAgents(now time.Duration) bool {
 }
 
 // Left returns how many keys the round has yet to give.
-func (c *Checkpoint) Left() int { return c.left + len(c.unmatched) }
+func (c *Checkpoint) Left() int { return c.left + len(c.others) }
 
 // Next returns the current records of up to most keys, slowest first.
 func (c *Checkpoint) Next(now time.Duration, most int) []protocol.Record {
@@ -139,7 +146,7 @@ func (c *Checkpoint) Next(now time.Duration, most int) []protocol.Record {
 			fifo.Take(&c.lots, 1)
 		}
 	}
-	for _, record := range fifo.Take(&c.unmatched, most-len(records)) {
+	for _, record := range fifo.Take(&c.others, most-len(records)) {
 		record.Age += now
 		records = append(records, record)
 	}
@@ -162,6 +169,9 @@ func (l *Ledger) takeListed(at tokens.Moment, s *shard, f *shelf, hash keyed.Has
 func (c *Checkpoint) Stored() {
 	for m, seq := range c.applied {
 		m.SetDurable(seq)
+	}
+	for _, t := range c.lossesOf {
+		t.allowances.stored.Store(true)
 	}
 	l := c.ledger
 	l.mu.Lock()

@@ -18,7 +18,7 @@ import (
 // spending is reported, and depends on nothing else. While others hold parts of
 // the key, a book says who, and its reserve is what the leader can spend at once.
 //
-// The invariant: the reserve and all that holders have left are together no more
+// The invariant: the reserve and all that holders and subscribers have left are together no more
 // than a central count would hold that saw every call as it happened. It is kept
 // because a reserve gains tokens in only four ways:
 //
@@ -26,13 +26,17 @@ import (
 //   - from a holder that gives tokens back;
 //   - by as much as an edit raises the burst;
 //   - by rising to the pool less its holders' exposure, which is the most that
-//     they can have spent unreported or still hold.
+//     they can have spent unreported or still hold, and less what is set aside.
 type count struct {
 	pool tokens.Pool
 	// shared is nil unless the key has holders.
 	shared *shared
 	// evidence is nil unless an earlier term may yet be heard of.
 	evidence *evidence
+	// aside is the most that subscribers can have of the key, unspent or unreported. A book has it pinned.
+	aside int64
+	// paid is how much of the rule's losses the pool allows for.
+	paid int64
 }
 
 // shared is what a key with holders has besides its pool.
@@ -66,18 +70,42 @@ func (c *count) advance(at tokens.Moment) {
 	}
 }
 
+// advanceCountingWaste is advance, and returns the least refill that the key has surely had no room for.
+func (c *count) advanceCountingWaste(at tokens.Moment) int64 {
+	if c.shared == nil {
+		return c.pool.AdvanceCountingWaste(at)
+	}
+	c.advance(at)
+	return 0 // The pool may be full only because a holder has yet to report.
+}
+
+// setAside changes aside. What that frees reaches a reserve with the next topUp.
+func (c *count) setAside(amount int64) {
+	c.aside = amount
+	book := c.tokenBook()
+	if book == nil || book.Pinned() == amount {
+		return
+	}
+	if more := amount - book.Pinned(); more > 0 {
+		book.Pin(more)
+	} else {
+		book.Unpin(-more, 0)
+	}
+	book.SetLimit(book.Limit(), 0)
+}
+
 // available returns what can be spent without asking any holder.
 func (c *count) available() int64 {
 	if c.shared != nil {
 		return c.shared.book.Reserve()
 	}
-	return c.pool.Level()
+	return c.pool.Level() - c.aside
 }
 
 // recallable returns the most that a recall could make available. It looks at every holder.
 func (c *count) recallable(now time.Duration) int64 {
 	if book := c.tokenBook(); book != nil {
-		return c.pool.Level() - book.GoneExposure(now)
+		return c.pool.Level() - book.GoneExposure(now) - c.aside
 	}
 	return c.pool.Level()
 }
@@ -96,6 +124,7 @@ func (c *count) inUse() int64 {
 func (c *count) openBook(now time.Duration, key protocol.Key) {
 	c.shared = &shared{book: share.New(now, key, c.limit().Kind), pressure: newPressure(now)}
 	c.shared.book.SetLimit(c.whole(), c.pool.Level())
+	c.setAside(c.aside)
 	c.pool.ExpectLateCharges()
 }
 
@@ -137,7 +166,7 @@ func (c *count) restartBook(now time.Duration) {
 
 // spend pays for an ask, out of what is available.
 func (c *count) spend(at tokens.Moment, cost int64) {
-	c.chargePool(at, protocol.Charge{Tokens: cost, Source: protocol.Adjustment}, at.Now)
+	c.chargePool(at, protocol.Charge{Tokens: cost, Source: protocol.Adjustment}, at.Now, false)
 	if c.shared != nil {
 		c.shared.book.Spend(cost)
 	}
@@ -148,10 +177,26 @@ func (c *count) spend(at tokens.Moment, cost int64) {
 // and a refund reaches it with the next topUp.
 func (c *count) settle(at tokens.Moment, charge protocol.Charge, when time.Duration) {
 	before := c.pool.Level()
-	c.chargePool(at, charge, when)
+	c.chargePool(at, charge, when, c.shared != nil && c.shared.outdated)
 	if charge.Source != protocol.FromShare {
 		c.followPoolDown(before)
 	}
+}
+
+// settleAside is settle for tokens that were set aside. If they may be from under an
+// earlier limit they make no debt, like those of an outdated share.
+func (c *count) settleAside(at tokens.Moment, amount int64, when time.Duration, outdated bool) {
+	before := c.pool.Level()
+	c.chargePool(at, protocol.Charge{Tokens: amount, Source: protocol.FromShare}, when, outdated)
+	c.followPoolDown(before)
+}
+
+// writeOff withholds tokens that a dead subscriber may have spent. They make no debt.
+func (c *count) writeOff(at tokens.Moment, amount int64) {
+	before := c.pool.Level()
+	c.settleAside(at, amount, at.Now, true)
+	c.withhold(at, amount, before)
+	c.pool.ForgetWaste() // It has paid for the rest.
 }
 
 // expectWriteOff comes before a dead process's tokens are charged. They make no debt: its share
@@ -194,14 +239,14 @@ func (c *count) followPoolDown(before int64) {
 	}
 }
 
-func (c *count) chargePool(at tokens.Moment, charge protocol.Charge, when time.Duration) {
+func (c *count) chargePool(at tokens.Moment, charge protocol.Charge, when time.Duration, outdated bool) {
 	if c.evidence.collecting() {
 		c.evidence.add(at, c.limit(), charge, when)
 		c.evidence.derive(at, &c.pool)
 		return
 	}
 	before := c.pool.Level()
-	applyCharge(at, &c.pool, charge, when, c.shared != nil && c.shared.outdated)
+	applyCharge(at, &c.pool, charge, when, outdated)
 	if c.evidence != nil {
 		c.evidence.count(max(charge.Tokens, before-c.pool.Level()))
 	}

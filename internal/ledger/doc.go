@@ -6,7 +6,8 @@
 // Start with count.go, which owns a key's tokens and states the invariant. Then
 // report.go and ask.go take an agent's message, review.go moves shares, and
 // recovery.go begins a term. shelf.go says how accounts are kept, and hashed.go
-// what limits the keys that there is no room for.
+// what limits the keys that there is no room for. allowances.go lets agents spend
+// a little of every key without asking.
 //
 // Its driver must:
 //

@@ -15,7 +15,12 @@ func (l *Ledger) SetRules(now time.Duration, set *rules.Set) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	old := l.rulebook.Load()
-	at, book := l.moment(now), old.revise(set, len(l.shards), &l.memory)
+	at, book := l.moment(now), old.revise(set, len(l.shards), &l.memory, &l.noticeSerials)
+	for name, t := range old.tables {
+		if t.rule.Load() != set.Get(name) {
+			t.allowances.followEdit(now, set.Get(name))
+		}
+	}
 	l.rulebook.Store(book)
 	edited := map[*table]bool{}
 	for rule := range set.All() {

@@ -104,6 +104,16 @@ func (e *evidence) past(now time.Duration) tokens.Past {
 	return past
 }
 
+// wasted returns the least refill that a pool has had no room for since its record.
+func (e *evidence) wasted(now time.Duration, pool *tokens.Pool) int64 {
+	limit := pool.Limit()
+	if limit.Kind != rules.Bucket {
+		return 0
+	}
+	refilled := min(tokens.Refilled(limit.Rate, now-e.takenAt), tokens.MaxCount)
+	return max(refilled-(e.snapshot.Burst-e.snapshot.Level)-max(e.since, 0), 0)
+}
+
 // derive sets a pool to what the evidence implies: the lower of a pool that began
 // full and one that began with the record, each charged with all the news.
 func (e *evidence) derive(at tokens.Moment, pool *tokens.Pool) {

@@ -95,6 +95,7 @@ func (s *shard) release(a *account) {
 
 // touch puts an account away, and lists the work that its change leaves behind.
 func (s *shard) touch(at tokens.Moment, a *account) {
+	a.guardAllowances(at)
 	a.unsaved = a.unsaved && s.stores
 	if a.overgrown() && a.shared == nil {
 		a.pool.Coarsen()

@@ -41,6 +41,7 @@ func (a *account) untilLook(at tokens.Moment) time.Duration {
 
 func (l *Ledger) lookAtFiled(at tokens.Moment, s *shard, a *account) {
 	a.advance(at)
+	a.reopen(at)
 	switch {
 	case a.untilIdle(at) == 0 && !a.evidence.collecting(): // Evidence says which of the records to come are old.
 		a.shelf.drop(a)
@@ -87,15 +88,15 @@ func (l *Ledger) sweepDue(at tokens.Moment, s *shard) time.Duration {
 // sweep drops a shelf's packed accounts that are the same as none.
 func (l *Ledger) sweep(at tokens.Moment, s *shard, f *shelf) {
 	f.idleAt = tokens.Forever
+	f.dropIdleSlots(at.Now)
 	f.eachPacked(func(name string, label label) {
 		if label.listed || label.idleTime() > at.Now {
 			f.idleAt = min(f.idleAt, label.idleTime())
 			return
 		}
 		a := l.find(s, f, name)
-		a.advance(at)
+		l.update(at, a)
 		if a.untilIdle(at) > 0 {
-			l.update(at, a)
 			s.touch(at, a)
 			return
 		}

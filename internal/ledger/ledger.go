@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/allowance"
 	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/base/schedule"
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -53,6 +54,9 @@ type Ledger struct {
 	tickets      tickets
 	members      session.Members
 	confirmation confirmation
+	// subscribed has the rules with subscribers.
+	subscribed    allowance.List[*table]
+	noticeSerials atomic.Uint64
 
 	due        *schedule.Due
 	interval   atomic.Int64
@@ -79,7 +83,7 @@ func New(now time.Duration, wall time.Time, config Config) *Ledger {
 	l.unmatched.memory, l.tickets.memory, l.withheld.memory = l.memory.allot(2), l.memory.allot(4), l.memory.allot(8)
 	l.members.OnEnd = l.rouse
 	l.Confirm(tokens.Forever)
-	l.rulebook.Store(new(rulebook).revise(config.Rules, len(l.shards), &l.memory))
+	l.rulebook.Store(new(rulebook).revise(config.Rules, len(l.shards), &l.memory, &l.noticeSerials))
 	l.SetInterval(protocol.DefaultInterval)
 	l.wall.offset.Store(int64(offsetOf(now, wall)))
 	l.roster.load(config.Roster)
@@ -166,6 +170,7 @@ func (l *Ledger) endInterval(at tokens.Moment) time.Duration {
 	next := tokens.Forever
 	if !l.inProcess {
 		next = l.lookAtAgents(at.Now)
+		l.reviewAllowances(at)
 	}
 	for i := range l.shards {
 		s := &l.shards[i]
@@ -192,7 +197,7 @@ func (l *Ledger) lookAtAgents(now time.Duration) time.Duration {
 func (l *Ledger) letGo(now time.Duration, m *session.Member) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if m.Holdings() == 0 {
+	if m.HoldsNothing() {
 		l.roster.forget(m, now)
 	}
 	if l.roster.seated(m.ID()) {
@@ -207,6 +212,7 @@ func (l *Ledger) expire(now time.Duration) {
 	defer l.mu.Unlock()
 	gone := l.members.Expire(now, handler{l})
 	for _, m := range gone {
+		l.expireSubscriber(now, m)
 		l.roster.forget(m, now)
 		l.tickets.endIssuer(now, m)
 	}

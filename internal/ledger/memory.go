@@ -18,7 +18,7 @@ const (
 	// with its evidence and its place on lists, and of the parts that one may have.
 	packedBytes  = 44
 	accountBytes = 400
-	extraBytes   = 100
+	extraBytes   = 160
 	sharedBytes  = 1000
 
 	// A name counts longNameWeight times beyond shortName. The checkpoints can hold

@@ -61,7 +61,7 @@ func (l *Ledger) place(at tokens.Moment, s *shard, t *table, name string, place 
 	switch {
 	case match.Limit.Kind == rules.Unlimited:
 		return nil
-	case match.Exact || l.hasRoom(t, name, place):
+	case match.Exact || l.hasRoom(t, name, place) || s.hasSlot(at.Now, t, name):
 		// A stored record allows for the key's bucket already.
 		return l.create(at, s, s.needShelf(t, false), name, match.Limit, place != asStored)
 	}
@@ -77,6 +77,11 @@ func (l *Ledger) create(at tokens.Moment, s *shard, f *shelf, name string, limit
 	a.evidence = l.newEvidence()
 	if fromBucket {
 		l.startFromBucket(at, s, a)
+	}
+	if !a.evidence.collecting() {
+		a.payLossesOfNew(at)
+		l.allowForSlots(at, a)
+		a.startFromSlot(at)
 	}
 	l.allowForMissing(at, a)
 	return a

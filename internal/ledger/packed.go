@@ -24,6 +24,8 @@ type label struct {
 	inDebt   bool
 	restored bool
 	unused   bool
+	// unusual is set if idleAt does not tell how low the key is.
+	unusual bool
 	// idleAt is when it may be the same as none, in steps of the wheel.
 	idleAt int64
 	// limit is a place in the shelf's list.
@@ -33,7 +35,7 @@ type label struct {
 
 func (l *label) pack(p *packing.Packer) {
 	active := l.recent.admitted|l.recent.refused != 0
-	p.Flags(&l.listed, &l.outdated, &l.inDebt, &l.restored, &l.unused, &active)
+	p.Flags(&l.listed, &l.outdated, &l.inDebt, &l.restored, &l.unused, &l.unusual, &active)
 	packing.Int(p, &l.idleAt)
 	packing.Int(p, &l.limit)
 	if active {
@@ -59,7 +61,7 @@ func relabel(value []byte, l label) {
 
 // packable reports whether the account is only numbers, to which nothing points.
 func (a *account) packable() bool {
-	return a.shared == nil && !a.hasQueue() && !a.onChanged && !a.onUnsaved && !a.evidence.holdsRefunds()
+	return a.shared == nil && !a.hasQueue() && !a.closed() && !a.onChanged && !a.onUnsaved && !a.evidence.holdsRefunds()
 }
 
 // inDebt goes by a restored account's record, since it may have no pool yet.
@@ -79,7 +81,11 @@ func (e *evidence) holdsRefunds() bool { return e != nil && e.news != nil && e.n
 func (a *account) pack(p *packing.Packer, limit *rules.Limit) {
 	hasEvidence, hasExtra := a.evidence != nil, a.extra != nil
 	hasPart := hasExtra && a.extra.part != nil
-	p.Flags(&hasEvidence, &hasExtra, &hasPart)
+	hasPaid, hinted := a.paid != 0, hasExtra && a.extra.closure.hintedFull != 0
+	p.Flags(&hasEvidence, &hasExtra, &hasPart, &hasPaid, &hinted)
+	if hasPaid {
+		packing.Int(p, &a.paid)
+	}
 	if !a.restored {
 		a.pool.Pack(p, limit)
 	}
@@ -91,6 +97,10 @@ func (a *account) pack(p *packing.Packer, limit *rules.Limit) {
 		packing.Int(p, &extra.pausedUntil)
 		packing.Int(p, &extra.keepUntil)
 		packing.Int(p, &extra.turns.next)
+	}
+	if hinted {
+		packing.Int(p, &a.extra.closure.hintedAt)
+		packing.Near(p, &a.extra.closure.hintedFull, a.extra.closure.hintedAt)
 	}
 	if hasPart {
 		packing.Need(&a.extra.part).pack(p)
@@ -121,7 +131,7 @@ func (e *evidence) pack(p *packing.Packer, limit *rules.Limit) {
 
 // trim lets go of an extra whose times have all passed.
 func (a *account) trim(now time.Duration) {
-	if e := a.extra; e != nil && max(e.pausedUntil, e.keepUntil, e.turns.next) <= now {
+	if e := a.extra; e != nil && max(e.pausedUntil, e.keepUntil, e.turns.next, e.closure.hintedFull) <= now {
 		a.extra = nil
 	}
 }

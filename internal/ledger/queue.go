@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// retryGap spaces the tries of a held ask for several keys.
+	// retryGap spaces the tries of a held ask for several keys, or for a key that is closing.
 	retryGap = 2 * time.Millisecond
 	// maxQueue is the most asks that wait for one key, or in one shard's retries.
 	maxQueue = 1 << 14
@@ -128,10 +128,14 @@ func (l *Ledger) untilServed(at tokens.Moment, a *account, first *heldAsk, why p
 	switch {
 	case why == coming && a.evidence.collecting():
 		return l.recovery.holdUntil - at.Now
+	case why == coming && a.aside > 0:
+		return retryGap // A confirmation names no key.
 	case why == coming && first.Patience == 0:
 		return first.until - at.Now
 	case a.barred(at.Now) > 0:
 		return a.barred(at.Now)
+	case a.aside > 0 && a.pool.Level() >= first.cost():
+		return l.Interval()
 	case a.shared == nil || a.shared.book.Lent() == allocator.Share{} && !a.lendsPermits():
 		return a.pool.Until(at, first.cost())
 	}

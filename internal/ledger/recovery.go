@@ -45,6 +45,8 @@ type recovery struct {
 	missing map[protocol.AgentID]bool
 	// gaveUpAt, if set, is when the term went on without the missing agents.
 	gaveUpAt atomic.Pointer[time.Duration]
+	// endedAt is when it stopped collecting.
+	endedAt atomic.Int64
 }
 
 func (r *recovery) begin(now time.Duration, config Config) {
@@ -129,12 +131,13 @@ func (l *Ledger) endRecovery(at tokens.Moment) {
 			l.roster.leave(id, at.Now+protocol.Lease, nil)
 		}
 	}
+	r.endedAt.Store(int64(at.Now))
 	r.phase.Store(int32(next))
 	l.eachAccount(func(s *shard, a *account) {
 		if !a.evidence.collecting() {
 			return // It is new, or a report has closed it meanwhile.
 		}
-		if next == settled && a.evidence.news == nil && a.shared == nil && a.extra == nil {
+		if next == settled && a.evidence.news == nil && a.shared == nil && a.extra == nil && a.table.allowances.losses.Load() == nil {
 			a.evidence = nil // The usual key, which only a checkpoint has mentioned.
 			return
 		}
@@ -154,6 +157,8 @@ func (l *Ledger) endRecovery(at tokens.Moment) {
 // recover ends one key's recovery.
 func (l *Ledger) recover(at tokens.Moment, a *account) {
 	a.closeEvidence(at)
+	l.allowForSlots(at, a)
+	a.payLossesOfNew(at)
 	l.allowForMissing(at, a)
 	if l.recovery.in(settled) {
 		a.evidence = nil

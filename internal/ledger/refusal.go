@@ -41,7 +41,8 @@ func (l *Ledger) refusesForOthers(at tokens.Moment, a *account, cost int64) bool
 	if _, afterMissing := l.sinceGaveUp(at.Now, a); afterMissing {
 		return true
 	}
-	return a.shared != nil && a.shared.pressure.stranded && a.pool.Level()-a.inUse() >= cost
+	stranded := a.aside > 0 || a.shared != nil && a.shared.pressure.stranded
+	return stranded && a.pool.Level()-a.inUse() >= cost
 }
 
 // untilPayable returns the least time in which the pool can pay a cost.
@@ -59,6 +60,8 @@ func (l *Ledger) wait(at tokens.Moment, a *account, cost int64) time.Duration {
 	switch {
 	case a.lendsPermits():
 		return max(wait, l.Interval())
+	case a.aside > 0 && wait == 0:
+		return l.Interval() // The tokens are with subscribers that have not answered.
 	case a.shared == nil:
 		return wait
 	case a.shared.book.Limit().Rate > 0:

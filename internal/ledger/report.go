@@ -188,7 +188,7 @@ func (l *Ledger) refund(at tokens.Moment, a *account, amount int64, when time.Du
 // admitted makes no debt.
 func (a *account) repayable(overdraft int64) int64 {
 	if rule := a.rule(); rule.OnOutage == rules.Allow && rule.Mode == rules.Exact {
-		return min(overdraft, max(a.available(), 0))
+		return min(overdraft, max(a.available()+a.aside, 0))
 	}
 	return overdraft
 }

@@ -96,6 +96,7 @@ func (l *Ledger) loadPacked(at tokens.Moment, record *protocol.Record) bool {
 	if !a.evidence.offer(at.Now, record) {
 		return value != nil
 	}
+	a.paid = record.State.WrittenOff
 	if !s.put(at.Now, wait, a, limit, value) {
 		return false
 	}
@@ -135,6 +136,10 @@ func (l *Ledger) takeStored(at tokens.Moment, record *protocol.Record, storeAgai
 	t := l.rulebook.Load().tables[record.Key.Rule]
 	if t == nil {
 		return false
+	}
+	if record.Key.Name == lossesName {
+		t.restoreLosses(at.Now, record)
+		return true
 	}
 	id := storedBucket(t.rule.Load(), record.Key.Name)
 	wanted := id.width

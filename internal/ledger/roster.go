@@ -166,7 +166,7 @@ func (l *Ledger) Roster(now time.Duration) (roster Roster, changed bool) {
 	for _, id := range slices.Sorted(maps.Keys(r.absent)) {
 		gone := r.absent[id]
 		roster.Absent = append(roster.Absent, protocol.Absent{
-			ID: id, Applied: gone.applied, Lease: gone.expires - now, Usages: slices.Clone(gone.holdings),
+			ID: id, Applied: gone.applied, Lease: gone.expires - now, Usages: slices.Clone(gone.holdings), Subscriptions: gone.subscriptions,
 		})
 	}
 	roster.Absent = l.tickets.addTo(now, roster.Absent, r.listed, maxAbsentBytes-r.absentBytes())

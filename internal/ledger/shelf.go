@@ -27,6 +27,7 @@ type shelf struct {
 	filed  keyed.Index[account]
 	packed keyed.Store
 	limits limitList
+	brief  briefKeys
 
 	// unsaved lists the packed accounts that wait for a checkpoint, and lasts is
 	// the longest that one of them needs to refill.
@@ -70,8 +71,9 @@ func (s *shard) put(now, wait time.Duration, a *account, limit *rules.Limit, old
 	}
 	label := label{
 		listed: old.listed || a.unsaved, inDebt: a.inDebt(), restored: a.restored, unused: a.unused,
-		idleAt: int64((now + min(wait, longestIdle)) / schedule.Step),
-		limit:  f.limits.add(limit), recent: a.recent,
+		unusual: wait > longestIdle || a.paused(now) > 0,
+		idleAt:  int64((now + min(wait, longestIdle)) / schedule.Step),
+		limit:   f.limits.add(limit), recent: a.recent,
 	}
 	packer := packing.Writer(s.room[:])
 	label.pack(&packer)

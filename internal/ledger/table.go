@@ -15,10 +15,10 @@ type rulebook struct {
 	tables map[string]*table
 }
 
-func (b *rulebook) revise(set *rules.Set, shards int, memory *memory) *rulebook {
+func (b *rulebook) revise(set *rules.Set, shards int, memory *memory, serials *atomic.Uint64) *rulebook {
 	next := &rulebook{set: set, tables: make(map[string]*table, set.Len())}
 	for name, t := range b.tables {
-		if set.Get(name) != nil || t.own.live.Load()+t.hashed.live.Load() > 0 {
+		if set.Get(name) != nil || t.own.live.Load()+t.hashed.live.Load() > 0 || t.allowances.inUse() {
 			next.tables[name] = t
 		}
 	}
@@ -27,6 +27,7 @@ func (b *rulebook) revise(set *rules.Set, shards int, memory *memory) *rulebook 
 			t := &table{parts: make([]tablePart, shards)}
 			t.own.memory, t.hashed.memory = memory.keys.Part(), memory.overflow.Part()
 			t.hashed.inUse = &memory.hashingRules
+			t.allowances.book.Init(rule.Name, serials)
 			t.rule.Store(rule)
 			next.tables[rule.Name] = t
 		}
@@ -46,6 +47,7 @@ type table struct {
 	// own counts the accounts of keys, and hashed those of hashed buckets.
 	own, hashed census
 	parts       []tablePart // by shard, under its lock
+	allowances  allowances
 }
 
 // census counts some accounts, and the memory that they take, over all shards.

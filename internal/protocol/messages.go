@@ -108,12 +108,15 @@ type Report struct {
 	Closing bool
 
 	Records []Record
+	Draws   []Draws
 	Usages  []Usage
 	Asks    []Ask
 	Cancels []Cancel
 	// Tickets are those that have begun, changed or ended. An opening has all that are open.
 	Tickets   []Ticket
 	Inquiries []Inquiry
+	// Subscriptions are those that have changed. An opening has all that hold anything.
+	Subscriptions []Subscription
 }
 
 // Usage is what happened to a key on one agent since its last Usage.
@@ -220,6 +223,8 @@ type Update struct {
 	// MaxAsks, if set, is the most asks without patience that the agent may have
 	// unanswered. It leaves further calls to their outage policies.
 	MaxAsks int
+	// Notices come before Rules, since an allowance is for the rule that it was granted under.
+	Notices []Notice
 	// Rules is set on a stream's first update and after each change.
 	Rules *rules.Set
 	// Seats places the agent among its peers: in the roster, then, below a
@@ -246,6 +251,9 @@ type Update struct {
 	// last whose effects on slow keys are in etcd.
 	Acked   uint64
 	Durable uint64
+	// Renewed is the last report whose spending from allowances a daemon has renewed.
+	// A leader renews with Acked.
+	Renewed uint64
 }
 
 // Seat is a position among Count peers, from zero.
@@ -322,6 +330,8 @@ type State struct {
 	// InUse is how many of a concurrency limit's Level permits are acquired.
 	InUse int64
 	Pause time.Duration
+	// WrittenOff is how much of all that the rule's dead subscribers have held the state allows for.
+	WrittenOff int64
 }
 
 // Newer reports whether a state was taken after another of the same key.

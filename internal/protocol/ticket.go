@@ -43,6 +43,8 @@ type Absent struct {
 	// Usages have the most that it can hold, and no charges.
 	Usages  []Usage
 	Tickets []Ticket
+	// Subscriptions have the most that its allowances can be.
+	Subscriptions []Subscription
 }
 
 func (t Ticket) invalid() bool {
@@ -52,5 +54,6 @@ func (t Ticket) invalid() bool {
 // Valid is Report.Valid for an absent agent.
 func (a *Absent) Valid() bool {
 	return a.ID != 0 && a.Lease.Abs() <= MaxAge && !slices.ContainsFunc(a.Tickets, Ticket.invalid) &&
+		!slices.ContainsFunc(a.Subscriptions, Subscription.invalid) &&
 		!slices.ContainsFunc(a.Usages, func(u Usage) bool { return !u.valid() })
 }

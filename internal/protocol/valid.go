@@ -10,13 +10,19 @@ import (
 // Valid reports whether every number in a report is within its bounds, on which
 // a server's arithmetic relies.
 func (r *Report) Valid() bool {
-	items := len(r.Records) + len(r.Usages) + len(r.Cancels) + len(r.Tickets) + len(r.Inquiries)
-	if slices.ContainsFunc(r.Tickets, Ticket.invalid) {
+	items := len(r.Records) + len(r.Usages) + len(r.Cancels) + len(r.Tickets) + len(r.Inquiries) + len(r.Subscriptions)
+	if slices.ContainsFunc(r.Tickets, Ticket.invalid) || slices.ContainsFunc(r.Subscriptions, Subscription.invalid) {
 		return false
 	}
 	for i := range r.Asks {
 		items += len(r.Asks[i].Parts)
 		if !r.Asks[i].valid() {
+			return false
+		}
+	}
+	for i := range r.Draws {
+		items += r.Draws[i].Items()
+		if !r.Draws[i].valid() {
 			return false
 		}
 	}
@@ -66,7 +72,7 @@ func (r *Record) Valid() bool {
 	s := &r.State
 	return r.Key.valid() && within(tokens.Forever/2, r.Age) &&
 		within(rules.MaxTokens, s.Burst) && s.Level <= s.Burst && s.Level >= -tokens.MaxCount &&
-		within(tokens.MaxCount, s.Former, s.Withheld) && within(MaxPause, s.Pause) && within(MaxAge, s.SinceReset) &&
+		within(tokens.MaxCount, s.Former, s.Withheld, s.WrittenOff) && within(MaxPause, s.Pause) && within(MaxAge, s.SinceReset) &&
 		s.Drains >= 0 && s.FormerFor >= 0 && s.TurnsAt >= 0
 }
 

@@ -86,12 +86,12 @@ func (b *Tokens) beyondCaps() (amount int64) {
 	return amount
 }
 
-// leftOf returns a pool less the exposure, as a reserve. It keeps the parts of a
-// token, which are much of what a small limit has.
+// leftOf returns a pool less the exposure and what is pinned, as a reserve. It keeps the
+// parts of a token, which are much of what a small limit has.
 func (b *Tokens) leftOf(now time.Duration, pool *tokens.Pool) tokens.Bucket {
 	const whole = 1 << 32
 	milli := b.exposure(now)
-	level := pool.Level() - wholeTokens(milli)
+	level := pool.Level() - wholeTokens(milli) - b.pinned
 	roundedUp := (milliPerToken - milli%milliPerToken) % milliPerToken
 	progress := int64(pool.Progress()) + roundedUp*whole/milliPerToken
 	left := tokens.NewBucket(b.reserve.At(), level+progress/whole)

@@ -33,6 +33,9 @@ func (s *scarcity) note(now time.Duration, short bool) {
 	s.shortAt = now
 }
 
+// Scarce reports whether the key has lately been short of tokens.
+func (b *Tokens) Scarce() bool { return b.scarcity.scarce }
+
 // mayIdle returns how many tokens may lie unspent in shares. While calls are
 // refused each is a call wrongly refused, should the load end now; so a short
 // overload is served from the reserve, and shares return as it goes on.

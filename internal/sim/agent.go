@@ -229,6 +229,9 @@ func (a *agent) decideFast(requests []core.Request) (decision ration.Decision, o
 	case len(draws) > 1:
 		_, _, ok = core.TakeAll(draws)
 	default:
+		if remaining, ok := requests[0].Table.Draw(a.clock(), first.Found, requests[0].Key, first.Cost); ok {
+			return ration.Decision{Allowed: true, Remaining: remaining}, true
+		}
 		if _, ok = first.Take(first.Cost); !ok {
 			ok = a.core.Quick(a.clock(), first.Found, first.Cost, &decision)
 			return decision, ok

@@ -49,7 +49,12 @@ func (c *itemCounter) upward(s *stream, message *upward) {
 	if !s.counted {
 		return
 	}
-	c.items += int64(len(message.report.Usages))
+	c.items += int64(len(message.report.Usages) + len(message.report.Subscriptions))
+	for i := range message.report.Draws {
+		for range message.report.Draws[i].All() {
+			c.items++
+		}
+	}
 	for _, ask := range message.report.Asks {
 		c.items += int64(len(ask.Parts))
 	}
@@ -60,7 +65,7 @@ func (c *itemCounter) downward(s *stream, message *downward) {
 		return
 	}
 	update := &message.update
-	c.items += int64(len(update.Answers) + len(update.Levels) + len(update.Grants))
+	c.items += int64(len(update.Answers) + len(update.Levels) + len(update.Grants) + len(update.Notices))
 }
 
 func (*itemCounter) handled(*leader) {}

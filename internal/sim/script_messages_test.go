@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -79,6 +80,46 @@ func usageText(u *protocol.Usage) string {
 	return keyText(u.Key) + " " + p.join(", ")
 }
 
+func subscriptionText(said protocol.Subscription) string {
+	var p phrases
+	p.add(said.Held > 0, "has %d", said.Held)
+	p.add(said.Held == 0, "has none")
+	p.count("of which lost", said.Lost)
+	p.add(said.Callers > 0, "wanted by %d", said.Callers)
+	p.add(said.Serial > 0, "confirms #%d", said.Serial)
+	return said.Rule + " allowance: " + p.join(", ")
+}
+
+func noticeText(notice protocol.Notice) string {
+	var p phrases
+	p.add(notice.Serial > 0, "#%d", notice.Serial)
+	switch key := keyText(notice.Key); notice.Change {
+	case protocol.Resize:
+		p.add(true, "%s allowance %d", key, notice.Tokens)
+	case protocol.Close:
+		p.add(true, "close %s", key)
+	case protocol.Reopen:
+		p.add(true, "reopen %s at %d", key, notice.Tokens)
+	case protocol.Hint:
+		p.add(true, "hint %s at %d", key, notice.Tokens)
+	}
+	return p.join(" ")
+}
+
+// drawsOf sums a report's draws by key, in the order of the keys.
+func drawsOf(r *protocol.Report) (parts []protocol.Part) {
+	sums := map[protocol.Key]int64{}
+	for i := range r.Draws {
+		for draw := range r.Draws[i].All() {
+			sums[protocol.Key{Rule: r.Draws[i].Rule, Name: draw.Name}] += draw.Tokens
+		}
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(sums), protocol.Key.Compare) {
+		parts = append(parts, protocol.Part{Key: key, Cost: sums[key]})
+	}
+	return parts
+}
+
 // reportText is empty for a heartbeat.
 func reportText(r *protocol.Report) string {
 	var p phrases
@@ -86,8 +127,14 @@ func reportText(r *protocol.Report) string {
 		p.add(true, "remembers %s %s, %v ago", keyText(record.Key), stateText(record.State), rounded(record.Age))
 	}
 	p = slices.Compact(p)
+	for _, part := range drawsOf(r) {
+		p.add(true, "%s drew %d", keyText(part.Key), part.Cost)
+	}
 	for i := range r.Usages {
 		p.add(true, "%s", usageText(&r.Usages[i]))
+	}
+	for _, said := range r.Subscriptions {
+		p.add(true, "%s", subscriptionText(said))
 	}
 	for _, ask := range r.Asks {
 		p.add(ask.Patience == 0, "ask %s", partsText(ask.Parts))
@@ -107,6 +154,9 @@ func reportText(r *protocol.Report) string {
 func reportKeys(r *protocol.Report) (keys []protocol.Key) {
 	for _, record := range r.Records {
 		keys = append(keys, record.Key)
+	}
+	for _, part := range drawsOf(r) {
+		keys = append(keys, part.Key)
 	}
 	for _, usage := range r.Usages {
 		keys = append(keys, usage.Key)
@@ -137,6 +187,9 @@ func answerText(answer protocol.Answer) string {
 func updateText(u, before *protocol.Update) string {
 	var p phrases
 	p.add(u.Term > 0 && u.Term != before.Term, "term %d", u.Term)
+	for _, notice := range u.Notices {
+		p.add(true, "%s", noticeText(notice))
+	}
 	p.add(u.Rules != nil, "rules")
 	if len(u.Seats) > 0 && len(before.Seats) == 0 {
 		seat := u.Seats[len(u.Seats)-1]
@@ -156,5 +209,6 @@ func updateText(u, before *protocol.Update) string {
 	for _, level := range u.Levels {
 		p.add(true, "%s %s", keyText(level.Key), stateText(level.State))
 	}
+	p.add(u.Renewed > before.Renewed, "renewed")
 	return p.join("; ")
 }

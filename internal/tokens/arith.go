@@ -89,6 +89,12 @@ func Refilled(rate rules.Rate, span time.Duration) int64 {
 	return MulDiv(rate.Tokens, max(span, 0).Microseconds(), rate.Micros)
 }
 
+// RefilledAtMost is Refilled, rounded up.
+func RefilledAtMost(rate rules.Rate, span time.Duration) int64 {
+	whole, rest := mulAddDiv(rate.Tokens, (max(span, 0) + time.Microsecond - 1).Microseconds(), 0, rate.Micros)
+	return Add(whole, min(rest, 1))
+}
+
 // TimeFor returns how long a rule's rate needs to yield amount.
 func TimeFor(rate rules.Rate, amount int64) time.Duration {
 	var empty Bucket

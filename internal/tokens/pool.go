@@ -77,6 +77,16 @@ func (p *Pool) Advance(at Moment) {
 	}
 }
 
+// AdvanceCountingWaste is Advance, and returns the least refill that a bucket had no room for.
+func (p *Pool) AdvanceCountingWaste(at Moment) (wasted int64) {
+	if bucket, ok := p.kind.(*steady); ok {
+		filledAt := Add(bucket.count.at, bucket.count.Until(p.limit.Burst, p.limit.Rate))
+		wasted = Refilled(p.limit.Rate, at.Now-min(filledAt, at.Now))
+	}
+	p.Advance(at)
+	return wasted
+}
+
 func (p *Pool) dropRefilledFormer() {
 	if p.former.spent() <= 0 {
 		p.former = nil

@@ -116,7 +116,7 @@ func (e *entry) cancelSpent(amount int64, age time.Duration) int64 {
 // the key's debt.
 func (c *Core) Charge(now time.Duration, t *Table, key string, amount int64) error {
 	return adjust(now, Request{Table: t, Key: key, Cost: amount, Verb: Spend}, func(e *entry) {
-		e.want(now, amount)
+		e.want(now, amount, fromShare)
 		covered := e.holding().has(amount)
 		e.charge(now, amount)
 		if covered && !e.hasWaiters() {

@@ -17,6 +17,7 @@ func (c *Core) Apply(now time.Duration, update *protocol.Update) error {
 	if newTerm {
 		c.reporter.openWithEveryKey()
 	}
+	c.applyNotices(now, update.Notices)
 	if update.Rules != nil {
 		c.applyRules(now, update)
 	}
@@ -46,6 +47,7 @@ func (c *Core) Apply(now time.Duration, update *protocol.Update) error {
 	if c.session.Acknowledge(update) && c.reporter.hasBacklog() {
 		c.host.agenda.onReport()
 	}
+	c.reporter.flushes.followRenewal()
 	if relay := c.host.relay.Load(); relay != nil {
 		relay.follow()
 	}

@@ -15,6 +15,7 @@ import (
 type asker struct {
 	session *upstream.Session
 	agenda  *agenda
+	flushes *flushes
 
 	lastID uint64
 	sent   map[uint64]*Call
@@ -68,6 +69,7 @@ func (a *asker) addAsk(d *draft, call *Call, room []protocol.Part) []protocol.Pa
 		if p.entry.hasNewsFor(d.Seq) && !p.entry.host().memory.windowFull() {
 			d.addUsage(p.entry)
 		}
+		a.flushes.noteAsk(d.Sent, p.entry, p.Cost)
 		room = append(room, protocol.Part{Key: p.entry.key(), Cost: p.Cost})
 		d.room--
 	}

@@ -48,6 +48,7 @@ type part struct {
 	asked bool
 	// pinnedIn has set the part's cost aside until the others are known to be admitted.
 	pinnedIn share.Book
+	receipt  receipt
 }
 
 // newCall needs the entry's lock. The entry is kept until the call finishes.

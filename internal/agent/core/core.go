@@ -62,6 +62,15 @@ type host struct {
 	holdings atomic.Int64
 	closing  atomic.Bool
 	relay    atomic.Pointer[Relay]
+	// noticeSerials is for the allowances that a daemon lends.
+	noticeSerials atomic.Uint64
+	// inProcess is set if the server is in this process, where an ask is cheap and exact.
+	inProcess bool
+}
+
+func (h *host) renewalsPending() bool {
+	relay := h.relay.Load()
+	return relay != nil && relay.renewals.pending()
 }
 
 // New returns the core of an agent that starts at now.
@@ -69,11 +78,12 @@ func New(now time.Duration, config Config) *Core {
 	c := &Core{config: config}
 	c.session.Start(now)
 	c.host.memory.divide(cmp.Or(config.KeyBytes, budget.Library.Default()), &c.session)
-	c.host.server, c.host.now = &c.session.Status, config.Now
+	c.host.server, c.host.now, c.host.inProcess = &c.session.Status, config.Now, config.InProcess
 	c.host.agenda.onReport, c.host.agenda.due = config.OnReport, schedule.NewDue(now)
-	c.asker = asker{session: &c.session, agenda: &c.host.agenda, sent: map[uint64]*Call{}}
+	c.asker = asker{session: &c.session, agenda: &c.host.agenda, flushes: &c.reporter.flushes, sent: map[uint64]*Call{}}
 	c.reporter = reporter{session: &c.session, host: &c.host, asker: &c.asker, wall: config.sinceEpoch}
 	c.reporter.tickets.host = &c.host
+	c.reporter.flushes.session, c.reporter.flushes.host = &c.session, &c.host
 	return c
 }
 
@@ -114,7 +124,10 @@ func (c *Core) setRules(now time.Duration, set *rules.Set) {
 	if old := c.rulebook.Load(); old != nil {
 		for name, t := range old.tables {
 			t.deleted.Store(set.Get(name) == nil)
-			if !t.Deleted() || t.live.Load() > 0 {
+			if t.Rule() != set.Get(name) {
+				t.leave() // An allowance is for the rule as it was.
+			}
+			if !t.Deleted() || t.live.Load() > 0 || t.subscription.active() {
 				next.tables[name] = t
 			} else {
 				t.dropHashed()
@@ -163,6 +176,7 @@ func (c *Core) Close(now time.Duration) {
 		return
 	}
 	c.host.agenda.refuseAsks()
+	c.reporter.flushes.leaveAll()
 	c.reporter.beginClosing(now)
 	c.asker.failAll(now)
 	c.host.agenda.eachActive(now, func(e *entry) bool {

@@ -22,8 +22,8 @@ func (c *Core) Decide(now time.Duration, r *Request) (ration.Decision, *Call, er
 	defer e.mu.Unlock()
 	// A look needs a token to be there, and spends nothing.
 	cost := max(r.Cost, 1)
-	e.want(now, r.Cost)
-	p := e.planCall(now, cost)
+	p := e.planCall(now, r.Cost)
+	e.want(now, r.Cost, p.source)
 	var decision ration.Decision
 	switch {
 	case p.source == fromServer:
@@ -52,10 +52,10 @@ func (c *Core) Pass(now time.Duration, r *Request) (ration.Decision, bool) {
 	}
 	defer e.mu.Unlock()
 	p := e.planCall(now, r.Cost)
-	if p.source != fromShare && p.source != fromView {
+	if p.source != fromShare && p.source != fromView && p.source != fromAllowance {
 		return ration.Decision{}, false
 	}
-	e.want(now, r.Cost)
+	e.want(now, r.Cost, p.source)
 	decision := e.carryOut(now, r.Cost, p)
 	e.issueBatch(now, r.Cost, p.source)
 	return r.conclude(decision, false), true

@@ -24,10 +24,11 @@ func (c *Core) DecideAll(now time.Duration, requests []Request) (ration.Decision
 	if len(local.parts) == 0 {
 		return unlimitedDecision(requests[0].Table), nil, nil
 	}
-	for i := range local.parts {
-		local.parts[i].entry.want(now, local.parts[i].Cost)
-	}
 	decision, about, decided := local.decide(now, true)
+	for i := range local.parts {
+		p := &local.parts[i]
+		p.entry.want(now, p.Cost, p.source)
+	}
 	if !decided {
 		call := &Call{parts: slices.Clone(local.parts)}
 		call.keepEntries()
@@ -81,14 +82,16 @@ func (call *Call) decide(now time.Duration, mayAsk bool) (decision ration.Decisi
 		p := &call.parts[i]
 		planned := p.plan(now, mayAsk)
 		refusal.add(p, planned)
-		p.source = planned.source
+		p.source, p.receipt = planned.source, planned.receipt
 		outage = outage || planned.outage
 		asks = asks || planned.source == fromServer
 	}
 	switch {
 	case refusal.refused != nil:
+		defer call.undoDraws(now)
 		return call.decideRefusal(now, &refusal)
 	case asks:
+		call.undoDraws(now)
 		return ration.Decision{}, nil, false
 	}
 	for i := range call.parts {
@@ -114,11 +117,10 @@ func (call *Call) decideRefusal(now time.Duration, refusal *longestRefusal) (_ r
 }
 
 func (p *part) plan(now time.Duration, mayAsk bool) plan {
-	cost := max(p.Cost, 1)
 	if mayAsk {
-		return p.entry.planCall(now, cost)
+		return p.entry.planCall(now, p.Cost)
 	}
-	return p.entry.plan(now, cost, false)
+	return p.entry.plan(now, p.Cost, false)
 }
 
 // admitted describes an admitted call by the part that has the least left.

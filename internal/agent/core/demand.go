@@ -11,17 +11,17 @@ import (
 // maxHoldings is the most busy keys of one agent. Further ones are treated as quiet.
 const maxHoldings = 100_000
 
-// want meters a call, whatever becomes of it.
-func (e *entry) want(now time.Duration, cost int64) {
-	if cost > 0 && !e.optimistic() {
+// want meters a call, whatever becomes of it. One that an allowance pays for needs no share.
+func (e *entry) want(now time.Duration, cost int64, from source) {
+	if cost > 0 && from != fromAllowance && !e.optimistic() {
 		e.needParts().meter.count(now, 1, cost)
 	}
 }
 
 // wantForProcess is want for a relayed call. Processes that hold shares report their own demand.
-func (e *entry) wantForProcess(now time.Duration, cost int64) {
+func (e *entry) wantForProcess(now time.Duration, cost int64, from source) {
 	if !e.holding().lends() {
-		e.want(now, cost)
+		e.want(now, cost, from)
 	}
 }
 

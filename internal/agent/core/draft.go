@@ -29,6 +29,12 @@ func (d *draft) addRecord(e *entry) {
 	d.room--
 }
 
+// addSubscription takes room that was kept for it.
+func (d *draft) addSubscription(said protocol.Subscription) {
+	d.Subscriptions = append(d.Subscriptions, said)
+	d.room--
+}
+
 // addListed adds the usage of entries that were taken from one of the agenda's lists.
 func (d *draft) addListed(entries []*entry, from list) {
 	d.Usages = slices.Grow(d.Usages, len(entries))

@@ -29,6 +29,8 @@ const (
 	dirty
 	// called is set by a call and cleared when the entry is up for dropping.
 	called
+	// hinted entries are kept until their view has refilled.
+	hinted
 )
 
 // entry is one key on this host. An optimistic key needs no more than this, which
@@ -196,7 +198,7 @@ func (e *entry) untilIdle(now time.Duration, session *upstream.Session) time.Dur
 		wait = 2 * busyGap(limit.Burst, 1)
 	}
 	e.flags &^= called
-	if e.optimistic() && e.refillsSteadily() {
+	if (e.optimistic() || e.is(hinted)) && e.refillsSteadily() {
 		wait = max(wait, e.view.Until(limit.Burst, limit.Rate))
 	}
 	p := e.parts.Load()

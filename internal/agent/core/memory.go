@@ -10,8 +10,8 @@ import (
 
 const (
 	// backlogDivisor gives the part of the budget for each of: unacknowledged reports,
-	// the usage of untracked keys that waits to be sent, and hashed buckets.
-	backlogDivisor = 16
+	// the usage of untracked keys that waits to be sent, and hashed buckets. Draws may take drawBacklogs of them.
+	backlogDivisor, drawBacklogs = 16, 4
 
 	// These are costs without a name: of an entry with its place in the index and on
 	// lists, of its parts with a few charges, and of what those may point to.
@@ -28,7 +28,9 @@ type memory struct {
 	entries *budget.Budget
 	// untracked is the cost of the untracked entries that are on a list, and hashed that of hashed buckets.
 	untracked, hashed atomic.Int64
-	session           *upstream.Session
+	// draws is that of those which are not renewed.
+	draws   atomic.Int64
+	session *upstream.Session
 }
 
 func (m *memory) divide(bytes int64, session *upstream.Session) {
@@ -37,7 +39,7 @@ func (m *memory) divide(bytes int64, session *upstream.Session) {
 }
 
 func (m *memory) used() int64 {
-	return m.entries.Used() + m.untracked.Load() + m.hashed.Load() + m.session.UnackedBytes()
+	return m.entries.Used() + m.untracked.Load() + m.hashed.Load() + m.draws.Load() + m.session.UnackedBytes()
 }
 
 // overdrawn can be true, since keys grow and an opening reports all usage at once.
@@ -45,6 +47,11 @@ func (m *memory) overdrawn() bool { return m.used() >= m.size }
 
 // windowFull reports whether all keys must hold their usage back until reports are acknowledged.
 func (m *memory) windowFull() bool { return m.session.UnackedBytes() >= m.maxBacklog }
+
+func (m *memory) drawsFull() bool { return m.draws.Load() >= drawBacklogs*m.maxBacklog }
+
+// hasRoomForHints leaves half of the budget to the keys that are called here.
+func (m *memory) hasRoomForHints() bool { return m.used() < m.size/2 }
 
 // KeyMemory returns the bytes that keys take, and the budget for them.
 func (c *Core) KeyMemory() (used, size int64) { return c.host.memory.used(), c.host.memory.size }

@@ -18,6 +18,7 @@ type source uint8
 const (
 	fromServer source = iota
 	fromShare
+	fromAllowance
 	fromView
 	fromFallback
 	// fromPolicy admits without a bucket: in an outage, or because there is no limit.
@@ -26,7 +27,7 @@ const (
 	nowhere
 )
 
-// plan is what would happen to a call, before anything is spent.
+// plan is what would happen to a call. Nothing is spent yet, except from an allowance.
 type plan struct {
 	source source
 	outage bool
@@ -36,13 +37,16 @@ type plan struct {
 	stands time.Duration
 	// repeated marks a refusal that only spares the server an ask.
 	repeated bool
+	receipt  receipt
 }
 
 func refuseFor(wait time.Duration) plan { return plan{source: nowhere, wait: wait, stands: wait} }
 
 // plan chooses who pays for a cost. Without mayAsk, the outage policy stands in
-// for the server.
+// for the server. A cost of zero only looks, and needs a token to be there.
 func (e *entry) plan(now time.Duration, cost int64, mayAsk bool) plan {
+	looks := cost == 0
+	cost = max(cost, 1)
 	h := e.holding()
 	switch {
 	case e.unlimited():
@@ -59,7 +63,13 @@ func (e *entry) plan(now time.Duration, cost int64, mayAsk bool) plan {
 		return plan{source: nowhere, wait: unknownWait}
 	case h.has(cost) && h.wouldBeKept(e.server(), cost):
 		return plan{source: fromShare, outage: !e.server().Leased(now)}
-	case !mayAsk || e.server().Lost() || e.unserved():
+	}
+	if !looks {
+		if drawn, ok := e.planDraw(now, cost); ok {
+			return drawn
+		}
+	}
+	if !mayAsk || e.server().Lost() || e.unserved() {
 		return e.planOutage(now, cost)
 	}
 	refill := h.until(cost)
@@ -80,7 +90,7 @@ func (e *entry) plan(now time.Duration, cost int64, mayAsk bool) plan {
 // planCall is plan for a call that does not wait, and so may not pass those who do.
 func (e *entry) planCall(now time.Duration, cost int64) plan {
 	if e.hasWaiters() {
-		return plan{source: nowhere, wait: max(e.leastWait(now, cost), time.Millisecond), outage: e.server().Lost() || e.server().Unconfirmed()}
+		return plan{source: nowhere, wait: max(e.leastWait(now, max(cost, 1)), time.Millisecond), outage: e.server().Lost() || e.server().Unconfirmed()}
 	}
 	return e.plan(now, cost, true)
 }
@@ -96,6 +106,8 @@ func (e *entry) take(now time.Duration, cost int64, from source) {
 		h.book.Spend(cost)
 		// Callers read the clock before they get the lock, so the share may have seen a later time.
 		e.addSpent(now, charge{max(now, h.refreshedAt), cost, protocol.FromShare})
+	case from == fromAllowance:
+		e.view.Level -= cost
 	case from == fromView:
 		e.addOverdraft(now, cost, now)
 	default:

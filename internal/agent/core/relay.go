@@ -16,11 +16,13 @@ import (
 // Relay makes a daemon the server of its host's processes. To them it is a
 // leader whose limit is the host's share; to the leader they are one agent.
 type Relay struct {
-	core    *Core
-	term    int64
-	members session.Members
-	serial  atomic.Uint64
-	waiting waitingAsks
+	core     *Core
+	term     int64
+	members  session.Members
+	serial   atomic.Uint64
+	waiting  waitingAsks
+	renewals renewals
+	relayed  relayedLots
 	// permitsCameAt is when a process last arrived with permits in use.
 	permitsCameAt atomic.Int64
 
@@ -57,7 +59,14 @@ func (r *Relay) Report(now time.Duration, link *session.Link, report *protocol.R
 	if report.Closing {
 		r.core.host.agenda.rouse() // The next interval lets the process go.
 	}
-	return link.Take(now, report, relayHandler{r})
+	if err := link.Take(now, report, relayHandler{r}); err != nil {
+		return err
+	}
+	if report.ConcernsAllowances() {
+		r.renewals.add(link, report.Seq, &r.core.reporter.flushes.begun)
+		r.core.host.agenda.rouse()
+	}
+	return nil
 }
 
 // follow passes the daemon's rules and seat on to the processes.
@@ -98,9 +107,18 @@ func (r *Relay) expire(now time.Duration) {
 func (r *Relay) expireMembers(now time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.members.Expire(now, relayHandler{r})) > 0 {
-		r.seat()
+	gone := r.members.Expire(now, relayHandler{r})
+	if len(gone) == 0 {
+		return
 	}
+	flushes := &r.core.reporter.flushes
+	for _, t := range flushes.tables.All() {
+		for _, m := range gone {
+			t.subscription.lent.Expire(m)
+		}
+		flushes.hurry()
+	}
+	r.seat()
 }
 
 // state is what a daemon tells its processes of a key. It has no term, since

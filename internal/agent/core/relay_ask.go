@@ -72,7 +72,7 @@ func (a relayedAsk) wait(now time.Duration, request *Request) {
 		return
 	}
 	defer e.mu.Unlock()
-	e.wantForProcess(now, request.Cost)
+	e.wantForProcess(now, request.Cost, fromServer)
 	call := newCall(request, e)
 	call.done, call.relayed = a.answer, true
 	call.started, call.deadline = now, tokens.Add(now, a.Patience)
@@ -96,10 +96,11 @@ func (call *Call) decideForProcess(now time.Duration, requests []Request) bool {
 		call.done(now, call, ration.Decision{Allowed: true}, err)
 		return true
 	}
-	for i := range call.parts {
-		call.parts[i].entry.wantForProcess(now, call.parts[i].Cost)
-	}
 	decision, about, decided := call.decide(now, true)
+	for i := range call.parts {
+		p := &call.parts[i]
+		p.entry.wantForProcess(now, p.Cost, p.source)
+	}
 	if decided {
 		call.deliver(now, decision, about, false)
 	} else {
@@ -140,10 +141,14 @@ func (a relayedAsk) answer(now time.Duration, call *Call, decision ration.Decisi
 func (a relayedAsk) refuse(now time.Duration, e *entry, wait time.Duration, answer *protocol.Answer) {
 	answer.Verdict, answer.Wait = protocol.Refused, wait
 	answer.Part = max(slices.IndexFunc(a.Parts, func(p protocol.Part) bool { return p.Key == e.key() }), 0)
-	// Another process may free something, and this one would not hear of it.
-	answer.Block = min(wait, e.server().Interval())
-	if until := e.needParts().refusal.until; until > now {
+	answer.Block = wait
+	until := e.needParts().refusal.until
+	if until > now {
 		answer.Block = min(answer.Block, until-now)
+	}
+	// Another process may free something, and this one would not hear of it.
+	if until <= now || e.holding().hasShare() || e.hasWaiters() || e.lendsPermits() {
+		answer.Block = min(answer.Block, e.server().Interval())
 	}
 }
 

@@ -31,6 +31,32 @@ func (h relayHandler) Receipt(now time.Duration, _ *session.Member) session.Rece
 // Record has nothing to do: processes hand states over only to leaders.
 func (relayHandler) Record(*session.Report, *protocol.Record) {}
 
+// Draws passes them on as they are. Those of a process that has nothing booked were written
+// off, with that process or with an earlier daemon.
+func (h relayHandler) Draws(r *session.Report, draws *protocol.Draws) {
+	if r.Fresh && r.Term == h.term && r.Link.Member().HasAllowance() {
+		log := drawLog{from: r.Now - r.Delay - tokens.AtLeast(draws.Age), packed: []byte(draws.Packed)}
+		h.core.host.memory.draws.Add(log.bytes())
+		h.relayed.add(lot{rule: draws.Rule, drawLog: log})
+	}
+}
+
+func (h relayHandler) Subscriptions(r *session.Report) {
+	flushes := &h.core.reporter.flushes
+	for i := range r.Subscriptions {
+		if t := h.core.anyTable(r.Subscriptions[i].Rule); t != nil {
+			t.subscription.lent.Note(r, &r.Subscriptions[i], false)
+			flushes.tables.Add(t)
+			flushes.hurry()
+		}
+	}
+	if r.Opened {
+		for _, t := range flushes.tables.All() {
+			t.subscription.lent.Reopened(r.Link)
+		}
+	}
+}
+
 // Tickets knows of none: only a leader keeps them.
 func (relayHandler) Tickets(r *session.Report) {
 	for _, inquiry := range r.Inquiries {

@@ -29,6 +29,7 @@ type reporter struct {
 	host    *host
 	asker   *asker
 	tickets Tickets
+	flushes flushes
 	wall    func() time.Duration
 
 	// The entries that have yet to be put into an opening, a routine report, or a closing one.
@@ -41,8 +42,9 @@ type reporter struct {
 	visitedClock time.Duration
 
 	// lending is set while processes hold parts of some key.
-	lending   bool
-	closingAt time.Duration
+	lending     bool
+	closingAt   time.Duration
+	drewAtClose bool
 	// closingSeq is this stream's closing report, once that is sent. mustLast is
 	// set if some slow key's usage would be lost with the leader.
 	closingSeq uint64
@@ -72,6 +74,7 @@ func (r *reporter) next(now time.Duration) (protocol.Report, bool) {
 		d.room -= ticketRoom
 		r.asker.addAsks(&d)
 		r.addUsages(&d)
+		r.flushes.addTo(&d)
 		d.room += ticketRoom
 		r.tickets.addTo(&d)
 	default:
@@ -82,6 +85,7 @@ func (r *reporter) next(now time.Duration) (protocol.Report, bool) {
 	}
 	r.heartbeat = false
 	d.Wall = r.wall()
+	r.flushes.noteReport(&d)
 	r.session.Send(&d.Report)
 	_, endAt := r.session.Deadlines()
 	r.host.agenda.due.By(endAt)
@@ -108,6 +112,9 @@ func (r *reporter) beginOpening(now time.Duration) {
 // addOpening tells a server what is held, what was spent and, if it is a new
 // leader, what the last one said.
 func (r *reporter) addOpening(d *draft) {
+	if !r.flushes.addOpening(d) {
+		return
+	}
 	d.Opened = d.addAll(&r.opening, func(e *entry) {
 		if p := e.parts.Load(); p != nil && r.session.WantsRecord(p.heard.state.Term) {
 			d.addRecord(e)
@@ -123,6 +130,7 @@ func (r *reporter) addOpening(d *draft) {
 func (r *reporter) endStream() {
 	r.heartbeat, r.visited, r.closingSeq = false, false, 0
 	r.tickets.endStream()
+	r.flushes.endStream()
 	if r.host.closing.Load() {
 		r.closing = append(r.closing, r.host.agenda.everyEntry()...)
 	}
@@ -143,6 +151,7 @@ func (r *reporter) endInterval(now time.Duration, heartbeatDue bool) {
 		return
 	}
 	r.visited, r.visitedClock = true, clock
+	r.flushes.endInterval()
 	// A holder's silence about a key tells the server that its share has gone unspent.
 	r.heartbeat = r.heartbeat || hasRate || heartbeatDue
 	if r.heartbeat || r.hasBacklog() || r.tickets.hasNews() || r.host.closing.Load() {
@@ -171,7 +180,9 @@ func (r *reporter) visit(now time.Duration) (hasRate bool) {
 	return hasRate
 }
 
-func (r *reporter) hasBacklog() bool { return len(r.routine)+len(r.minor) > 0 }
+func (r *reporter) hasBacklog() bool { return r.hasQuietUsage() || r.flushes.hasWork() }
+
+func (r *reporter) hasQuietUsage() bool { return len(r.routine)+len(r.minor) > 0 }
 
 // addUsages adds urgent usage, then as much of the quiet keys' as the server can take.
 func (r *reporter) addUsages(d *draft) {
@@ -185,20 +196,20 @@ func (r *reporter) addUsages(d *draft) {
 		r.visited = false
 		d.Complete, d.Lag = true, d.Clock-r.visitedClock
 	}
-	for r.session.Unacked() < routineWindow && d.room > 0 && r.hasBacklog() {
+	for r.session.Unacked() < routineWindow && d.room > 0 && r.hasQuietUsage() {
 		d.addListed(fifo.Take(&r.routine, d.room), routine)
 		d.addListed(fifo.Take(&r.minor, d.room), minor)
 	}
 }
 
 func (r *reporter) beginClosing(now time.Duration) {
-	r.closingAt = now
+	r.closingAt, r.drewAtClose = now, r.flushes.unsettled()
 	r.closing = r.host.agenda.everyEntry()
 }
 
 // lingers reports whether a closing agent still waits for something that it must return.
 func (r *reporter) lingers(now time.Duration) bool {
-	return (r.lending || len(r.asker.sent) > 0) && now < r.closingAt+closeWait
+	return (r.lending || r.flushes.unsettled() || len(r.asker.sent) > 0) && now < r.closingAt+closeWait
 }
 
 // addClosing returns every share, and hands over whatever only this agent remembers.
@@ -208,7 +219,12 @@ func (r *reporter) addClosing(d *draft) {
 	}
 	// Untracked entries are only on the urgent list.
 	r.closing = append(r.closing, r.host.agenda.take(urgent, math.MaxInt)...)
-	d.Closing = d.addAll(&r.closing, func(e *entry) {
+	if r.drewAtClose {
+		r.closing, r.drewAtClose = r.host.agenda.everyEntry(), false // The last draws' levels have made more.
+	}
+	r.flushes.begin(d.Sent)
+	d.room -= protocol.MaxSubscriptions
+	d.Closing = r.flushes.addLots(d) && d.addAll(&r.closing, func(e *entry) {
 		e.unlist(urgent)
 		p, room := e.parts.Load(), d.room
 		if e.is(dirty) || p != nil && (p.holding != nil || p.unreported.refused > 0) {
@@ -219,7 +235,9 @@ func (r *reporter) addClosing(d *draft) {
 		}
 		r.mustLast = r.mustLast || d.room < room && protocol.Slow(e.limit())
 	})
+	d.room += protocol.MaxSubscriptions
 	if d.Closing {
+		r.flushes.end(d)
 		r.closingSeq = d.Seq
 	}
 }

@@ -1,11 +1,13 @@
 package core
 
 import (
+	"hash/maphash"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/ration-limiter/ration/internal/allowance"
 	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/base/keyed"
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -31,6 +33,8 @@ type Table struct {
 	memory *budget.Part
 	counts counts
 
+	subscription subscription
+
 	mu     sync.Mutex
 	hashed map[protocol.HashedKey]*fallback
 }
@@ -42,12 +46,16 @@ type policy struct {
 	rule    *rules.Rule
 	limit   *rules.Limit
 	maxKeys int64
-	since   time.Duration // when the rule arrived
+	// allowances is set if the rule can have them.
+	allowances bool
+	since      time.Duration // when the rule arrived
 }
 
 func newTable(host *host, name string) *Table {
 	t := &Table{host: host, name: name, memory: host.memory.entries.Part()}
 	t.index.Init(indexParts)
+	t.subscription.draws.host, t.subscription.draws.seed = host, maphash.MakeSeed()
+	t.subscription.lent.Init(name, &host.noticeSerials)
 	return t
 }
 
@@ -60,7 +68,10 @@ func (t *Table) Rule() *rules.Rule { return t.own.Load().rule }
 // setRule changes the rule. Each entry follows when it is next locked.
 func (t *Table) setRule(now time.Duration, rule *rules.Rule, maxKeys int) {
 	if own := t.own.Load(); own == nil || own.rule != rule {
-		t.own.Store(&policy{host: t.host, table: t, rule: rule, limit: &rule.Limit, maxKeys: int64(maxKeys), since: now})
+		t.own.Store(&policy{
+			host: t.host, table: t, rule: rule, limit: &rule.Limit, maxKeys: int64(maxKeys), since: now,
+			allowances: allowance.Ceiling(rule) > 0 && !t.host.inProcess,
+		})
 	}
 }
 

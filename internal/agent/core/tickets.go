@@ -15,7 +15,7 @@ const (
 	// hurriesPerSecond is how often new tickets cause a report of their own. The others
 	// go with the next interval's, by when short ones have ended and need no word.
 	hurriesPerSecond = 16
-	// ticketRoom is the part of a report that usage leaves to tickets.
+	// ticketRoom is the part of a report that usage leaves to tickets and subscriptions.
 	ticketRoom = protocol.MaxItems / 4
 )
 

@@ -96,7 +96,7 @@ func (c *Core) Wait(now time.Duration, r *Request, deadline time.Duration, done 
 		return call
 	}
 	defer e.mu.Unlock()
-	e.want(now, r.Cost)
+	e.want(now, r.Cost, fromServer)
 	call := newCall(r, e)
 	call.done, call.started, call.deadline = done, now, deadline
 	e.addWaiter(now, call)

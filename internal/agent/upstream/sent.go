@@ -21,7 +21,7 @@ type sent struct {
 	replay []protocol.Report
 }
 
-func items(r *protocol.Report) int { return len(r.Usages) + len(r.Records) }
+func items(r *protocol.Report) int { return len(r.Usages) + len(r.Records) + len(r.Draws) }
 
 // itemBytes is what keeping an item costs without its name, which may keep its entry in memory too.
 const itemBytes = 700
@@ -56,7 +56,7 @@ func (s *sent) keep(r *protocol.Report) {
 	}
 	s.count(r, 1)
 	s.unacked = append(s.unacked, protocol.Report{
-		Seq: r.Seq, Term: r.Term, Sent: r.Sent, Clock: r.Clock, Replay: true, Records: r.Records, Usages: r.Usages,
+		Seq: r.Seq, Term: r.Term, Sent: r.Sent, Clock: r.Clock, Replay: true, Records: r.Records, Draws: r.Draws, Usages: r.Usages,
 	})
 }
 
@@ -102,6 +102,11 @@ func (s *Session) Acknowledge(update *protocol.Update) bool {
 	sent := &s.sent
 	sent.acked = max(sent.acked, min(update.Acked, sent.seq))
 	sent.durable = max(sent.durable, update.Durable)
+	renewed := min(update.Renewed, sent.seq)
+	if s.ToLeader() {
+		renewed = sent.acked
+	}
+	s.renewed.Store(max(s.renewed.Load(), renewed))
 	done := 0
 	for done < len(sent.unacked) && sent.unacked[done].Seq <= sent.acked {
 		sent.count(&sent.unacked[done], -1)

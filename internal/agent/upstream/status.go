@@ -25,6 +25,7 @@ type Status struct {
 	outages       atomic.Uint32
 	terms         atomic.Uint32
 	shedUntil     atomic.Int64
+	renewed       atomic.Uint64
 }
 
 // Leased reports whether shares are valid at a time.
@@ -70,6 +71,9 @@ func (s *Status) Shedding(now time.Duration) bool { return int64(now) < s.shedUn
 
 // ShedUntil notes such a request.
 func (s *Status) ShedUntil(until time.Duration) { s.shedUntil.Store(int64(until)) }
+
+// Renewed reports whether what a report spent from allowances may be spent again.
+func (s *Status) Renewed(seq uint64) bool { return seq <= s.renewed.Load() }
 
 // Seats returns the agent's place among its peers, or nil if it never had one.
 func (s *Status) Seats() []protocol.Seat {

@@ -66,6 +66,9 @@ func (l *Limiter) beginSpend(found core.Found, key string, n int64, d *ration.De
 		}
 	}
 	now := a.Now()
+	if d.Remaining, d.Allowed = t.Draw(now, found, key, n); d.Allowed {
+		return nil, nil
+	}
 	if a.Core.Quick(now, found, n, d) {
 		return nil, nil
 	}

@@ -12,7 +12,12 @@ import (
 // Wait waits until it has spent n tokens, or sheds the call.
 func (l *Limiter) Wait(ctx context.Context, key string, n int64) error {
 	if t := l.atHand(ctx); t != nil && !marked(key) {
-		if _, ok := t.Find(key).Take(n); ok {
+		found := t.Find(key)
+		_, ok := found.Take(n)
+		if !ok && t.MayDraw() {
+			_, ok = t.Draw(l.agent.Now(), found, key, n)
+		}
+		if ok {
 			return nil
 		}
 	}

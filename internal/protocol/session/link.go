@@ -33,8 +33,9 @@ type Link struct {
 	err     error
 	next    protocol.Update
 	pending bool
-	acked   uint64
-	grants  uint64
+	// acked and renewed are as last drained.
+	acked, renewed uint64
+	grants         uint64
 	// toldPeers is the fleet's size as last sent at once.
 	toldPeers uint64
 	// awaited grants had been sent by awaitedAt.
@@ -69,17 +70,36 @@ func (l *Link) Drain(now time.Duration) (protocol.Update, bool) {
 	update, next := l.next, &l.next
 	// Answers go first: a permit must reach its asker before the grant that
 	// makes room for it reaches anybody else.
-	update.Answers = fifo.Take(&next.Answers, protocol.MaxItems)
-	update.Grants = fifo.Take(&next.Grants, protocol.MaxItems-len(update.Answers))
-	update.Levels = fifo.Take(&next.Levels, protocol.MaxItems-len(update.Answers)-len(update.Grants))
-	update.Tickets = fifo.Take(&next.Tickets, protocol.MaxItems-len(update.Answers)-len(update.Grants)-len(update.Levels))
-	next.Rules, next.Replay = nil, false
+	room := protocol.MaxItems
+	update.Answers = take(&next.Answers, &room)
+	update.Grants = take(&next.Grants, &room)
+	update.Notices = take(&next.Notices, &room)
+	update.Levels = take(&next.Levels, &room)
+	update.Tickets = take(&next.Tickets, &room)
+	next.Replay = false
+	if len(next.Notices) == 0 {
+		next.Rules = nil
+	} else {
+		update.Rules = nil // They would overtake an allowance for the rule as it was.
+	}
 	l.pending = l.backlog() > 0
 	if !l.pending {
-		l.acked = next.Acked // Only now have the report's levels gone out.
+		l.acked, l.renewed = next.Acked, next.Renewed // Only now have the report's levels and notices gone out.
 	}
-	update.Clock, update.Acked = now, l.acked
+	update.Clock, update.Acked, update.Renewed = now, l.acked, l.renewed
 	return update, true
+}
+
+// item is what an update has lists of.
+type item interface {
+	protocol.Answer | protocol.Grant | protocol.Notice | protocol.Level | protocol.Ticket
+}
+
+// take takes as much of a queue as there is room for.
+func take[T item](queue *[]T, room *int) []T {
+	items := fifo.Take(queue, *room)
+	*room -= len(items)
+	return items
 }
 
 // Backlog returns the number of items that wait to be drained.
@@ -90,7 +110,7 @@ func (l *Link) Backlog() int {
 }
 
 func (l *Link) backlog() int {
-	return len(l.next.Answers) + len(l.next.Grants) + len(l.next.Levels) + len(l.next.Tickets)
+	return len(l.next.Answers) + len(l.next.Grants) + len(l.next.Notices) + len(l.next.Levels) + len(l.next.Tickets)
 }
 
 // KeepsUp reports whether the agent can take news that it has not asked for.
@@ -138,7 +158,7 @@ func (l *Link) post(change func(next *protocol.Update)) {
 }
 
 // extend appends items to a queue, or makes them the queue, which saves a copy.
-func extend[T protocol.Answer | protocol.Level](queue, items []T) []T {
+func extend[T item](queue, items []T) []T {
 	if len(queue) == 0 {
 		return items
 	}
@@ -170,6 +190,23 @@ func (l *Link) SetMaxAsks(most int) {
 // Tell sends levels, and keeps the slice.
 func (l *Link) Tell(levels ...protocol.Level) {
 	l.post(func(next *protocol.Update) { next.Levels = extend(next.Levels, levels) })
+}
+
+// Notify sends notices.
+func (l *Link) Notify(notices ...protocol.Notice) {
+	l.post(func(next *protocol.Update) { next.Notices = append(next.Notices, notices...) })
+}
+
+// Renew sends Update.Renewed.
+func (l *Link) Renew(seq uint64) {
+	l.post(func(next *protocol.Update) { next.Renewed = max(next.Renewed, seq) })
+}
+
+// HasRules reports whether the agent is reachable, and no rules wait to be sent to it.
+func (l *Link) HasRules() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.Reachable() && l.next.Rules == nil
 }
 
 // TellTickets sends tickets.

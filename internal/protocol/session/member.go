@@ -20,6 +20,8 @@ type Member struct {
 	applied  atomic.Uint64
 	durable  atomic.Uint64
 	unlisted atomic.Bool
+	// allowances counts the rules of which it has one booked.
+	allowances atomic.Int32
 	// confirmedUntil is expires, counting only the leases that were confirmed.
 	confirmedUntil atomic.Int64
 	wallOffset     atomic.Int64
@@ -108,6 +110,15 @@ func (m *Member) Holdings() int {
 	return len(m.holdings)
 }
 
+// CountAllowances notes that an allowance has been booked to the member, or has ended.
+func (m *Member) CountAllowances(change int32) { m.allowances.Add(change) }
+
+// HasAllowance reports whether any is booked to the member.
+func (m *Member) HasAllowance() bool { return m.allowances.Load() > 0 }
+
+// HoldsNothing reports whether the member has no part in any key or rule.
+func (m *Member) HoldsNothing() bool { return m.Holdings() == 0 && !m.HasAllowance() }
+
 // Add lists a holding. It reports false if the member has expired, since nobody
 // would end that holding.
 func (m *Member) Add(h *Holding) bool {
@@ -157,7 +168,7 @@ func (m *Member) renew(now time.Duration) {
 // expired spares a member that has closed and holds nothing the rest of its lease.
 func (m *Member) expired(now time.Duration) bool {
 	link := m.Link()
-	return m.Expires() <= now || link.closing.Load() && link.Ended() && m.Holdings() == 0
+	return m.Expires() <= now || link.closing.Load() && link.Ended() && m.HoldsNothing()
 }
 
 // connect gives the member a new stream, and ends its last one.

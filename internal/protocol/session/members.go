@@ -71,7 +71,7 @@ func (ms *Members) Restore(now time.Duration, absent *protocol.Absent, age time.
 	ms.add(m)
 	// Its holdings are as of its lease's end, and its tickets as of when they were stored.
 	for _, report := range []protocol.Report{
-		{Clock: max(now, m.Expires()), Usages: slices.Clone(absent.Usages)},
+		{Clock: max(now, m.Expires()), Usages: slices.Clone(absent.Usages), Subscriptions: absent.Subscriptions},
 		{Clock: now - min(age, protocol.MaxAge), Tickets: absent.Tickets},
 	} {
 		link.apply(&Report{Report: &report, Link: link, Now: now, Fresh: true}, handler)

@@ -82,8 +82,14 @@ func (l *Link) apply(r *Report, handler Handler) {
 	for i := range r.Records {
 		handler.Record(r, &r.Records[i])
 	}
+	for i := range r.Draws {
+		handler.Draws(r, &r.Draws[i])
+	}
 	if len(r.Usages) > 0 {
 		l.applyUsages(r, handler)
+	}
+	if len(r.Subscriptions) > 0 || r.Opened {
+		handler.Subscriptions(r)
 	}
 	if len(r.Tickets)+len(r.Inquiries) > 0 || r.Opened {
 		handler.Tickets(r)

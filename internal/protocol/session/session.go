@@ -45,10 +45,14 @@ type Handler interface {
 	// Receipt says how a report that comes now is to be acknowledged.
 	Receipt(now time.Duration, from *Member) Receipt
 	Record(r *Report, record *protocol.Record)
+	// Draws counts them if the report is fresh.
+	Draws(r *Report, draws *protocol.Draws)
 	// Usage counts a usage if the report is fresh, and fills in the key's state.
 	// It reports false for a key that has no limit.
 	Usage(r *Report, usage *protocol.Usage, state *protocol.State) bool
-	// Tickets takes tickets and inquiries. It is also called at the end of an opening.
+	// Subscriptions is also called at the end of an opening, like the next.
+	Subscriptions(r *Report)
+	// Tickets takes tickets and inquiries.
 	Tickets(r *Report)
 	Cancel(r *Report, cancel protocol.Cancel)
 	Asks(r *Report)

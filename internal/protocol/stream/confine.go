@@ -30,6 +30,8 @@ func (e *served) confineReport(report *protocol.Report) {
 	report.Usages = slices.DeleteFunc(report.Usages, func(u protocol.Usage) bool { return e.hidden(u.Key) })
 	report.Cancels = slices.DeleteFunc(report.Cancels, func(c protocol.Cancel) bool { return e.hidden(c.Key) })
 	report.Tickets = slices.DeleteFunc(report.Tickets, func(t protocol.Ticket) bool { return e.hidden(t.Key) })
+	report.Draws = slices.DeleteFunc(report.Draws, func(d protocol.Draws) bool { return !e.caller.Sees(d.Rule) })
+	report.Subscriptions = slices.DeleteFunc(report.Subscriptions, func(s protocol.Subscription) bool { return !e.caller.Sees(s.Rule) })
 	report.Asks = slices.DeleteFunc(report.Asks, func(ask protocol.Ask) bool {
 		part := slices.IndexFunc(ask.Parts, func(p protocol.Part) bool { return e.hidden(p.Key) })
 		if part >= 0 {

@@ -68,6 +68,7 @@ func (e *encoder) state(field protowire.Number, state *protocol.State) {
 	e.bool(12, state.FormerSteady)
 	e.int(13, state.Withheld)
 	e.duration(14, state.SinceReset)
+	e.int(15, state.WrittenOff)
 	e.end(start)
 }
 
@@ -103,6 +104,8 @@ func (d *decoder) state(data []byte) (state protocol.State) {
 			state.Withheld = c.int()
 		case 14:
 			state.SinceReset = c.duration()
+		case 15:
+			state.WrittenOff = c.int()
 		}
 	}
 	return state

@@ -42,6 +42,12 @@ func (e *encoder) report(field protowire.Number, report *protocol.Report) {
 	for _, inquiry := range report.Inquiries {
 		e.inquiry(19, inquiry)
 	}
+	for i := range report.Draws {
+		e.draws(21, &report.Draws[i])
+	}
+	for i := range report.Subscriptions {
+		e.subscription(20, &report.Subscriptions[i])
+	}
 	e.end(start)
 }
 
@@ -96,6 +102,12 @@ func (d *decoder) report(data []byte, report *protocol.Report) {
 		case 19:
 			d.item()
 			report.Inquiries = append(report.Inquiries, d.inquiry(c.bytes))
+		case 21:
+			d.item()
+			report.Draws = append(report.Draws, d.draws(c.bytes))
+		case 20:
+			d.item()
+			report.Subscriptions = append(report.Subscriptions, d.subscription(c.bytes))
 		}
 	}
 }

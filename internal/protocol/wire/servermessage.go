@@ -83,7 +83,9 @@ func (m *serverMessage) decode(data []byte) {
 	m.field, m.rules = c.field, nil
 	switch c.field {
 	case updateField:
-		m.update = protocol.Update{Answers: m.update.Answers[:0], Grants: m.update.Grants[:0], Levels: m.update.Levels[:0]}
+		m.update = protocol.Update{
+			Notices: m.update.Notices[:0], Answers: m.update.Answers[:0], Grants: m.update.Grants[:0], Levels: m.update.Levels[:0],
+		}
 		d.update(c.bytes, &m.update)
 	case rulesField:
 		m.rules = slices.Clone(c.bytes)

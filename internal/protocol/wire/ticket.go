@@ -70,6 +70,9 @@ func AppendAbsent(data []byte, absent *protocol.Absent) []byte {
 	for i := range absent.Tickets {
 		e.ticket(5, &absent.Tickets[i])
 	}
+	for i := range absent.Subscriptions {
+		e.subscription(6, &absent.Subscriptions[i])
+	}
 	e.end(start)
 	return e.bytes
 }
@@ -98,6 +101,8 @@ func (d *decoder) absent(data []byte) (absent protocol.Absent) {
 			absent.Usages = append(absent.Usages, d.usage(c.bytes))
 		case 5:
 			absent.Tickets = append(absent.Tickets, d.ticket(c.bytes))
+		case 6:
+			absent.Subscriptions = append(absent.Subscriptions, d.subscription(c.bytes))
 		}
 	}
 	return absent

@@ -39,6 +39,10 @@ func (e *encoder) update(field protowire.Number, update *protocol.Update) {
 	for i := range update.Tickets {
 		e.ticket(15, &update.Tickets[i])
 	}
+	for i := range update.Notices {
+		e.notice(17, &update.Notices[i])
+	}
+	e.uint(18, update.Renewed)
 	e.end(start)
 }
 
@@ -85,6 +89,11 @@ func (d *decoder) update(data []byte, update *protocol.Update) {
 		case 15:
 			d.item()
 			update.Tickets = append(update.Tickets, d.ticket(c.bytes))
+		case 17:
+			d.item()
+			update.Notices = append(update.Notices, d.notice(c.bytes))
+		case 18:
+			update.Renewed = c.uint
 		}
 	}
 }

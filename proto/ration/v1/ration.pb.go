@@ -43,6 +43,64 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Change is what a notice does.
+type Change int32
+
+const (
+	// The allowance is now `tokens`. At zero it has ended, and no key is closed any
+	// more. All closed keys are named before an allowance begins.
+	Change_CHANGE_RESIZE Change = 0
+	// The key is taken out of the allowance.
+	Change_CHANGE_CLOSE Change = 1
+	// The key is back in it, at the level `tokens`.
+	Change_CHANGE_REOPEN Change = 2
+	// The key's level has fallen to `tokens`.
+	Change_CHANGE_HINT Change = 3
+)
+
+// Enum value maps for Change.
+var (
+	Change_name = map[int32]string{
+		0: "CHANGE_RESIZE",
+		1: "CHANGE_CLOSE",
+		2: "CHANGE_REOPEN",
+		3: "CHANGE_HINT",
+	}
+	Change_value = map[string]int32{
+		"CHANGE_RESIZE": 0,
+		"CHANGE_CLOSE":  1,
+		"CHANGE_REOPEN": 2,
+		"CHANGE_HINT":   3,
+	}
+)
+
+func (x Change) Enum() *Change {
+	p := new(Change)
+	*p = x
+	return p
+}
+
+func (x Change) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Change) Descriptor() protoreflect.EnumDescriptor {
+	return file_ration_v1_ration_proto_enumTypes[0].Descriptor()
+}
+
+func (Change) Type() protoreflect.EnumType {
+	return &file_ration_v1_ration_proto_enumTypes[0]
+}
+
+func (x Change) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Change.Descriptor instead.
+func (Change) EnumDescriptor() ([]byte, []int) {
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{0}
+}
+
 // Source says what paid for a charge.
 type Source int32
 
@@ -56,6 +114,8 @@ const (
 	// An ask that the report's term admitted while it waited for agents. That term
 	// has counted it, but could tell no later one.
 	Source_SOURCE_GUESSED Source = 3
+	// The agent's allowance for the rule.
+	Source_SOURCE_FROM_ALLOWANCE Source = 4
 )
 
 // Enum value maps for Source.
@@ -65,12 +125,14 @@ var (
 		1: "SOURCE_OVERDRAFT",
 		2: "SOURCE_ADJUSTMENT",
 		3: "SOURCE_GUESSED",
+		4: "SOURCE_FROM_ALLOWANCE",
 	}
 	Source_value = map[string]int32{
-		"SOURCE_FROM_SHARE": 0,
-		"SOURCE_OVERDRAFT":  1,
-		"SOURCE_ADJUSTMENT": 2,
-		"SOURCE_GUESSED":    3,
+		"SOURCE_FROM_SHARE":     0,
+		"SOURCE_OVERDRAFT":      1,
+		"SOURCE_ADJUSTMENT":     2,
+		"SOURCE_GUESSED":        3,
+		"SOURCE_FROM_ALLOWANCE": 4,
 	}
 )
 
@@ -85,11 +147,11 @@ func (x Source) String() string {
 }
 
 func (Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_ration_v1_ration_proto_enumTypes[0].Descriptor()
+	return file_ration_v1_ration_proto_enumTypes[1].Descriptor()
 }
 
 func (Source) Type() protoreflect.EnumType {
-	return &file_ration_v1_ration_proto_enumTypes[0]
+	return &file_ration_v1_ration_proto_enumTypes[1]
 }
 
 func (x Source) Number() protoreflect.EnumNumber {
@@ -98,7 +160,7 @@ func (x Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Source.Descriptor instead.
 func (Source) EnumDescriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{0}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{1}
 }
 
 // Verdict is the outcome of an ask.
@@ -142,11 +204,11 @@ func (x Verdict) String() string {
 }
 
 func (Verdict) Descriptor() protoreflect.EnumDescriptor {
-	return file_ration_v1_ration_proto_enumTypes[1].Descriptor()
+	return file_ration_v1_ration_proto_enumTypes[2].Descriptor()
 }
 
 func (Verdict) Type() protoreflect.EnumType {
-	return &file_ration_v1_ration_proto_enumTypes[1]
+	return &file_ration_v1_ration_proto_enumTypes[2]
 }
 
 func (x Verdict) Number() protoreflect.EnumNumber {
@@ -155,7 +217,7 @@ func (x Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Verdict.Descriptor instead.
 func (Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{1}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{2}
 }
 
 // AgentMessage is a Hello the first time, and a Report ever after.
@@ -558,8 +620,11 @@ type Report struct {
 	Cancels []*Cancel `protobuf:"bytes,13,rep,name=cancels,proto3" json:"cancels,omitempty"`
 	// The tickets that have begun, changed or ended. An opening has all that are
 	// open. To send another daemon's ticket is to take it over.
-	Tickets       []*Ticket  `protobuf:"bytes,18,rep,name=tickets,proto3" json:"tickets,omitempty"`
-	Inquiries     []*Inquiry `protobuf:"bytes,19,rep,name=inquiries,proto3" json:"inquiries,omitempty"`
+	Tickets   []*Ticket  `protobuf:"bytes,18,rep,name=tickets,proto3" json:"tickets,omitempty"`
+	Inquiries []*Inquiry `protobuf:"bytes,19,rep,name=inquiries,proto3" json:"inquiries,omitempty"`
+	// The allowances that have changed. An opening has all that hold anything. They
+	// are taken after the usages.
+	Subscriptions []*Subscription `protobuf:"bytes,20,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -727,6 +792,178 @@ func (x *Report) GetInquiries() []*Inquiry {
 	return nil
 }
 
+func (x *Report) GetSubscriptions() []*Subscription {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return nil
+}
+
+// Subscription is what an agent says of its allowance for a rule: a few tokens of
+// every key that has no override, which it spends without asking. An allowance
+// ends with its stream, and when its rule changes. The roster stores it: see Absent.
+type Subscription struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rule  []byte                 `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	// How many processes want an allowance, and the cost of their usual call. An
+	// agent that says none takes no allowance until a notice has ended its last.
+	Callers int64 `protobuf:"zigzag64,2,opt,name=callers,proto3" json:"callers,omitempty"`
+	Cost    int64 `protobuf:"zigzag64,3,opt,name=cost,proto3" json:"cost,omitempty"`
+	// The last notice of this stream that the agent has carried out. It has
+	// reported all that it spent before then.
+	Serial uint64 `protobuf:"varint,4,opt,name=serial,proto3" json:"serial,omitempty"`
+	// The most that it may spend of any one key, or have spent unreported.
+	Held int64 `protobuf:"zigzag64,5,opt,name=held,proto3" json:"held,omitempty"`
+	// So much of that was with a process that died. A daemon says so once on each
+	// stream, and holds it until the report is durable.
+	Lost          int64 `protobuf:"zigzag64,6,opt,name=lost,proto3" json:"lost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Subscription) Reset() {
+	*x = Subscription{}
+	mi := &file_ration_v1_ration_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Subscription) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Subscription) ProtoMessage() {}
+
+func (x *Subscription) ProtoReflect() protoreflect.Message {
+	mi := &file_ration_v1_ration_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
+func (*Subscription) Descriptor() ([]byte, []int) {
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Subscription) GetRule() []byte {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *Subscription) GetCallers() int64 {
+	if x != nil {
+		return x.Callers
+	}
+	return 0
+}
+
+func (x *Subscription) GetCost() int64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+func (x *Subscription) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *Subscription) GetHeld() int64 {
+	if x != nil {
+		return x.Held
+	}
+	return 0
+}
+
+func (x *Subscription) GetLost() int64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
+// Notice changes a subscriber's allowance, or tells it of one key.
+type Notice struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Has no name in a resize.
+	Key    *Key   `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Change Change `protobuf:"varint,2,opt,name=change,proto3,enum=ration.v1.Change" json:"change,omitempty"`
+	// Zero unless the notice must be confirmed.
+	Serial        uint64 `protobuf:"varint,3,opt,name=serial,proto3" json:"serial,omitempty"`
+	Tokens        int64  `protobuf:"zigzag64,4,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Notice) Reset() {
+	*x = Notice{}
+	mi := &file_ration_v1_ration_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Notice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Notice) ProtoMessage() {}
+
+func (x *Notice) ProtoReflect() protoreflect.Message {
+	mi := &file_ration_v1_ration_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Notice.ProtoReflect.Descriptor instead.
+func (*Notice) Descriptor() ([]byte, []int) {
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Notice) GetKey() *Key {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Notice) GetChange() Change {
+	if x != nil {
+		return x.Change
+	}
+	return Change_CHANGE_RESIZE
+}
+
+func (x *Notice) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *Notice) GetTokens() int64 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
+
 // Key names one bucket. Checkpoints store it: see Record.
 type Key struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -738,7 +975,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_ration_v1_ration_proto_msgTypes[5]
+	mi := &file_ration_v1_ration_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +987,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[5]
+	mi := &file_ration_v1_ration_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +1000,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{5}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Key) GetRule() []byte {
@@ -793,7 +1030,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_ration_v1_ration_proto_msgTypes[6]
+	mi := &file_ration_v1_ration_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +1042,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[6]
+	mi := &file_ration_v1_ration_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +1055,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{6}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Share) GetRate() int64 {
@@ -878,7 +1115,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_ration_v1_ration_proto_msgTypes[7]
+	mi := &file_ration_v1_ration_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1127,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[7]
+	mi := &file_ration_v1_ration_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1140,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{7}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Usage) GetKey() *Key {
@@ -1033,7 +1270,7 @@ type Charge struct {
 
 func (x *Charge) Reset() {
 	*x = Charge{}
-	mi := &file_ration_v1_ration_proto_msgTypes[8]
+	mi := &file_ration_v1_ration_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1045,7 +1282,7 @@ func (x *Charge) String() string {
 func (*Charge) ProtoMessage() {}
 
 func (x *Charge) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[8]
+	mi := &file_ration_v1_ration_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1058,7 +1295,7 @@ func (x *Charge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Charge.ProtoReflect.Descriptor instead.
 func (*Charge) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{8}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Charge) GetTokens() int64 {
@@ -1097,7 +1334,7 @@ type Ask struct {
 
 func (x *Ask) Reset() {
 	*x = Ask{}
-	mi := &file_ration_v1_ration_proto_msgTypes[9]
+	mi := &file_ration_v1_ration_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1346,7 @@ func (x *Ask) String() string {
 func (*Ask) ProtoMessage() {}
 
 func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[9]
+	mi := &file_ration_v1_ration_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1359,7 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ask.ProtoReflect.Descriptor instead.
 func (*Ask) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{9}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Ask) GetId() uint64 {
@@ -1158,7 +1395,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_ration_v1_ration_proto_msgTypes[10]
+	mi := &file_ration_v1_ration_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1407,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[10]
+	mi := &file_ration_v1_ration_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1420,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{10}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Part) GetKey() *Key {
@@ -1211,7 +1448,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_ration_v1_ration_proto_msgTypes[11]
+	mi := &file_ration_v1_ration_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1460,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[11]
+	mi := &file_ration_v1_ration_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1473,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{11}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Cancel) GetId() uint64 {
@@ -1275,7 +1512,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_ration_v1_ration_proto_msgTypes[12]
+	mi := &file_ration_v1_ration_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1287,7 +1524,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[12]
+	mi := &file_ration_v1_ration_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1300,7 +1537,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{12}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Ticket) GetId() uint64 {
@@ -1364,7 +1601,7 @@ type Inquiry struct {
 
 func (x *Inquiry) Reset() {
 	*x = Inquiry{}
-	mi := &file_ration_v1_ration_proto_msgTypes[13]
+	mi := &file_ration_v1_ration_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1613,7 @@ func (x *Inquiry) String() string {
 func (*Inquiry) ProtoMessage() {}
 
 func (x *Inquiry) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[13]
+	mi := &file_ration_v1_ration_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1626,7 @@ func (x *Inquiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
 func (*Inquiry) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{13}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Inquiry) GetId() uint64 {
@@ -1409,15 +1646,17 @@ type Absent struct {
 	// How much longer its shares can be valid. It may be negative.
 	Lease int64 `protobuf:"zigzag64,3,opt,name=lease,proto3" json:"lease,omitempty"`
 	// The most that it can hold of each key.
-	Usages        []*Usage  `protobuf:"bytes,4,rep,name=usages,proto3" json:"usages,omitempty"`
-	Tickets       []*Ticket `protobuf:"bytes,5,rep,name=tickets,proto3" json:"tickets,omitempty"`
+	Usages  []*Usage  `protobuf:"bytes,4,rep,name=usages,proto3" json:"usages,omitempty"`
+	Tickets []*Ticket `protobuf:"bytes,5,rep,name=tickets,proto3" json:"tickets,omitempty"`
+	// The most that its allowances can be.
+	Subscriptions []*Subscription `protobuf:"bytes,6,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Absent) Reset() {
 	*x = Absent{}
-	mi := &file_ration_v1_ration_proto_msgTypes[14]
+	mi := &file_ration_v1_ration_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1668,7 @@ func (x *Absent) String() string {
 func (*Absent) ProtoMessage() {}
 
 func (x *Absent) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[14]
+	mi := &file_ration_v1_ration_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1681,7 @@ func (x *Absent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Absent.ProtoReflect.Descriptor instead.
 func (*Absent) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{14}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Absent) GetId() uint64 {
@@ -1480,6 +1719,13 @@ func (x *Absent) GetTickets() []*Ticket {
 	return nil
 }
 
+func (x *Absent) GetSubscriptions() []*Subscription {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return nil
+}
+
 // Record is a remembered state, from an agent or a checkpoint.
 //
 // Checkpoints in etcd store records in this encoding, and outlive any version
@@ -1499,7 +1745,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ration_v1_ration_proto_msgTypes[15]
+	mi := &file_ration_v1_ration_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1757,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[15]
+	mi := &file_ration_v1_ration_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1770,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{15}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Record) GetKey() *Key {
@@ -1586,14 +1832,16 @@ type State struct {
 	Withheld int64 `protobuf:"zigzag64,13,opt,name=withheld,proto3" json:"withheld,omitempty"`
 	// If set, how long ago an operator refilled the key. What was spent before is
 	// not refunded.
-	SinceReset    int64 `protobuf:"zigzag64,14,opt,name=since_reset,json=sinceReset,proto3" json:"since_reset,omitempty"`
+	SinceReset int64 `protobuf:"zigzag64,14,opt,name=since_reset,json=sinceReset,proto3" json:"since_reset,omitempty"`
+	// How much of all that the rule's dead subscribers have held the state allows for.
+	WrittenOff    int64 `protobuf:"zigzag64,15,opt,name=written_off,json=writtenOff,proto3" json:"written_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_ration_v1_ration_proto_msgTypes[16]
+	mi := &file_ration_v1_ration_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1605,7 +1853,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[16]
+	mi := &file_ration_v1_ration_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1618,7 +1866,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{16}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *State) GetTerm() int64 {
@@ -1719,8 +1967,15 @@ func (x *State) GetSinceReset() int64 {
 	return 0
 }
 
-// Update is a server's message. It holds at most 2,048 answers, grants, levels
-// and tickets in all. Agents apply its fields in this order.
+func (x *State) GetWrittenOff() int64 {
+	if x != nil {
+		return x.WrittenOff
+	}
+	return 0
+}
+
+// Update is a server's message. It holds at most 2,048 notices, answers, grants,
+// levels and tickets in all. Agents apply its fields in this order.
 type Update struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The leader's term. A daemon uses a negative number of its own.
@@ -1734,6 +1989,8 @@ type Update struct {
 	// If set, the most asks without patience that the agent may have unanswered.
 	// It leaves further calls to their outage policies.
 	MaxAsks int64 `protobuf:"zigzag64,14,opt,name=max_asks,json=maxAsks,proto3" json:"max_asks,omitempty"`
+	// They apply before the rules that the update brings.
+	Notices []*Notice `protobuf:"bytes,17,rep,name=notices,proto3" json:"notices,omitempty"`
 	// Places the agent among its peers: in the roster, then, below a daemon, among
 	// that daemon's processes. It is empty until the agent is on the stored
 	// roster, and the agent sends no report before that. There are at most 16.
@@ -1756,14 +2013,17 @@ type Update struct {
 	// The last report that the agent need not keep.
 	Acked uint64 `protobuf:"varint,11,opt,name=acked,proto3" json:"acked,omitempty"`
 	// The last report whose effects on slow keys are in etcd.
-	Durable       uint64 `protobuf:"varint,12,opt,name=durable,proto3" json:"durable,omitempty"`
+	Durable uint64 `protobuf:"varint,12,opt,name=durable,proto3" json:"durable,omitempty"`
+	// The last report whose spending from allowances a daemon has renewed. A leader
+	// renews with `acked`.
+	Renewed       uint64 `protobuf:"varint,18,opt,name=renewed,proto3" json:"renewed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_ration_v1_ration_proto_msgTypes[17]
+	mi := &file_ration_v1_ration_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1775,7 +2035,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[17]
+	mi := &file_ration_v1_ration_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1788,7 +2048,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{17}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Update) GetTerm() int64 {
@@ -1824,6 +2084,13 @@ func (x *Update) GetMaxAsks() int64 {
 		return x.MaxAsks
 	}
 	return 0
+}
+
+func (x *Update) GetNotices() []*Notice {
+	if x != nil {
+		return x.Notices
+	}
+	return nil
 }
 
 func (x *Update) GetSeats() []*Seat {
@@ -1903,6 +2170,13 @@ func (x *Update) GetDurable() uint64 {
 	return 0
 }
 
+func (x *Update) GetRenewed() uint64 {
+	if x != nil {
+		return x.Renewed
+	}
+	return 0
+}
+
 // Seat is a position among `count` peers, from zero.
 type Seat struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1914,7 +2188,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_ration_v1_ration_proto_msgTypes[18]
+	mi := &file_ration_v1_ration_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1926,7 +2200,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[18]
+	mi := &file_ration_v1_ration_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,7 +2213,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{18}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Seat) GetPosition() int64 {
@@ -1977,7 +2251,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_ration_v1_ration_proto_msgTypes[19]
+	mi := &file_ration_v1_ration_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1989,7 +2263,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[19]
+	mi := &file_ration_v1_ration_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2002,7 +2276,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{19}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -2069,7 +2343,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_ration_v1_ration_proto_msgTypes[20]
+	mi := &file_ration_v1_ration_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2355,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[20]
+	mi := &file_ration_v1_ration_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2368,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{20}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Grant) GetKey() *Key {
@@ -2138,7 +2412,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_ration_v1_ration_proto_msgTypes[21]
+	mi := &file_ration_v1_ration_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2150,7 +2424,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[21]
+	mi := &file_ration_v1_ration_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2163,7 +2437,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{21}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Level) GetKey() *Key {
@@ -2211,7 +2485,7 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12!\n" +
 	"\frules_digest\x18\x03 \x01(\x04R\vrulesDigest\x12\x16\n" +
 	"\x06failed\x18\x04 \x01(\fR\x06failed\x12\x14\n" +
-	"\x05probe\x18\x06 \x01(\bR\x05probe\"\xb8\x04\n" +
+	"\x05probe\x18\x06 \x01(\bR\x05probe\"\xf7\x04\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x12R\x04term\x12\x12\n" +
@@ -2233,7 +2507,20 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04asks\x18\f \x03(\v2\x0e.ration.v1.AskR\x04asks\x12+\n" +
 	"\acancels\x18\r \x03(\v2\x11.ration.v1.CancelR\acancels\x12+\n" +
 	"\atickets\x18\x12 \x03(\v2\x11.ration.v1.TicketR\atickets\x120\n" +
-	"\tinquiries\x18\x13 \x03(\v2\x12.ration.v1.InquiryR\tinquiries\"-\n" +
+	"\tinquiries\x18\x13 \x03(\v2\x12.ration.v1.InquiryR\tinquiries\x12=\n" +
+	"\rsubscriptions\x18\x14 \x03(\v2\x17.ration.v1.SubscriptionR\rsubscriptions\"\x90\x01\n" +
+	"\fSubscription\x12\x12\n" +
+	"\x04rule\x18\x01 \x01(\fR\x04rule\x12\x18\n" +
+	"\acallers\x18\x02 \x01(\x12R\acallers\x12\x12\n" +
+	"\x04cost\x18\x03 \x01(\x12R\x04cost\x12\x16\n" +
+	"\x06serial\x18\x04 \x01(\x04R\x06serial\x12\x12\n" +
+	"\x04held\x18\x05 \x01(\x12R\x04held\x12\x12\n" +
+	"\x04lost\x18\x06 \x01(\x12R\x04lost\"\x85\x01\n" +
+	"\x06Notice\x12 \n" +
+	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12)\n" +
+	"\x06change\x18\x02 \x01(\x0e2\x11.ration.v1.ChangeR\x06change\x12\x16\n" +
+	"\x06serial\x18\x03 \x01(\x04R\x06serial\x12\x16\n" +
+	"\x06tokens\x18\x04 \x01(\x12R\x06tokens\"-\n" +
 	"\x03Key\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\fR\x04rule\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"-\n" +
@@ -2281,18 +2568,19 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04cost\x18\x06 \x01(\x12R\x04cost\x12\x18\n" +
 	"\ayielded\x18\a \x01(\bR\ayielded\"\x19\n" +
 	"\aInquiry\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\"\x9f\x01\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\"\xde\x01\n" +
 	"\x06Absent\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x14\n" +
 	"\x05lease\x18\x03 \x01(\x12R\x05lease\x12(\n" +
 	"\x06usages\x18\x04 \x03(\v2\x10.ration.v1.UsageR\x06usages\x12+\n" +
-	"\atickets\x18\x05 \x03(\v2\x11.ration.v1.TicketR\atickets\"|\n" +
+	"\atickets\x18\x05 \x03(\v2\x11.ration.v1.TicketR\atickets\x12=\n" +
+	"\rsubscriptions\x18\x06 \x03(\v2\x17.ration.v1.SubscriptionR\rsubscriptions\"|\n" +
 	"\x06Record\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12&\n" +
 	"\x05state\x18\x02 \x01(\v2\x10.ration.v1.StateR\x05state\x12\x10\n" +
 	"\x03age\x18\x03 \x01(\x12R\x03age\x12\x16\n" +
-	"\x06hashed\x18\x04 \x01(\bR\x06hashed\"\xf4\x02\n" +
+	"\x06hashed\x18\x04 \x01(\bR\x06hashed\"\x95\x03\n" +
 	"\x05State\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x12R\x04term\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x14\n" +
@@ -2310,14 +2598,17 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x06in_use\x18\v \x01(\x12R\x05inUse\x12\x1a\n" +
 	"\bwithheld\x18\r \x01(\x12R\bwithheld\x12\x1f\n" +
 	"\vsince_reset\x18\x0e \x01(\x12R\n" +
-	"sinceReset\"\xf1\x03\n" +
+	"sinceReset\x12\x1f\n" +
+	"\vwritten_off\x18\x0f \x01(\x12R\n" +
+	"writtenOff\"\xb8\x04\n" +
 	"\x06Update\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x12R\x04term\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x12R\x05clock\x12\x1a\n" +
 	"\binterval\x18\x03 \x01(\x12R\binterval\x12\x1d\n" +
 	"\n" +
 	"round_trip\x18\r \x01(\x12R\troundTrip\x12\x19\n" +
-	"\bmax_asks\x18\x0e \x01(\x12R\amaxAsks\x12%\n" +
+	"\bmax_asks\x18\x0e \x01(\x12R\amaxAsks\x12+\n" +
+	"\anotices\x18\x11 \x03(\v2\x11.ration.v1.NoticeR\anotices\x12%\n" +
 	"\x05seats\x18\x04 \x03(\v2\x0f.ration.v1.SeatR\x05seats\x12\x14\n" +
 	"\x05lease\x18\x05 \x01(\x12R\x05lease\x12\x12\n" +
 	"\x04echo\x18\x06 \x01(\x12R\x04echo\x12 \n" +
@@ -2329,7 +2620,8 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	" \x03(\v2\x10.ration.v1.LevelR\x06levels\x12+\n" +
 	"\atickets\x18\x0f \x03(\v2\x11.ration.v1.TicketR\atickets\x12\x14\n" +
 	"\x05acked\x18\v \x01(\x04R\x05acked\x12\x18\n" +
-	"\adurable\x18\f \x01(\x04R\adurable\"8\n" +
+	"\adurable\x18\f \x01(\x04R\adurable\x12\x18\n" +
+	"\arenewed\x18\x12 \x01(\x04R\arenewed\"8\n" +
 	"\x04Seat\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x12R\bposition\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x12R\x05count\"\xc6\x01\n" +
@@ -2349,12 +2641,18 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x05Level\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12&\n" +
 	"\x05state\x18\x02 \x01(\v2\x10.ration.v1.StateR\x05state\x12\x18\n" +
-	"\acounted\x18\x03 \x01(\x12R\acounted*`\n" +
+	"\acounted\x18\x03 \x01(\x12R\acounted*Q\n" +
+	"\x06Change\x12\x11\n" +
+	"\rCHANGE_RESIZE\x10\x00\x12\x10\n" +
+	"\fCHANGE_CLOSE\x10\x01\x12\x11\n" +
+	"\rCHANGE_REOPEN\x10\x02\x12\x0f\n" +
+	"\vCHANGE_HINT\x10\x03*{\n" +
 	"\x06Source\x12\x15\n" +
 	"\x11SOURCE_FROM_SHARE\x10\x00\x12\x14\n" +
 	"\x10SOURCE_OVERDRAFT\x10\x01\x12\x15\n" +
 	"\x11SOURCE_ADJUSTMENT\x10\x02\x12\x12\n" +
-	"\x0eSOURCE_GUESSED\x10\x03*_\n" +
+	"\x0eSOURCE_GUESSED\x10\x03\x12\x19\n" +
+	"\x15SOURCE_FROM_ALLOWANCE\x10\x04*_\n" +
 	"\aVerdict\x12\x13\n" +
 	"\x0fVERDICT_REFUSED\x10\x00\x12\x14\n" +
 	"\x10VERDICT_ADMITTED\x10\x01\x12\x15\n" +
@@ -2375,75 +2673,83 @@ func file_ration_v1_ration_proto_rawDescGZIP() []byte {
 	return file_ration_v1_ration_proto_rawDescData
 }
 
-var file_ration_v1_ration_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_ration_v1_ration_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_ration_v1_ration_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_ration_v1_ration_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_ration_v1_ration_proto_goTypes = []any{
-	(Source)(0),           // 0: ration.v1.Source
-	(Verdict)(0),          // 1: ration.v1.Verdict
-	(*AgentMessage)(nil),  // 2: ration.v1.AgentMessage
-	(*ServerMessage)(nil), // 3: ration.v1.ServerMessage
-	(*Replicas)(nil),      // 4: ration.v1.Replicas
-	(*Hello)(nil),         // 5: ration.v1.Hello
-	(*Report)(nil),        // 6: ration.v1.Report
-	(*Key)(nil),           // 7: ration.v1.Key
-	(*Share)(nil),         // 8: ration.v1.Share
-	(*Usage)(nil),         // 9: ration.v1.Usage
-	(*Charge)(nil),        // 10: ration.v1.Charge
-	(*Ask)(nil),           // 11: ration.v1.Ask
-	(*Part)(nil),          // 12: ration.v1.Part
-	(*Cancel)(nil),        // 13: ration.v1.Cancel
-	(*Ticket)(nil),        // 14: ration.v1.Ticket
-	(*Inquiry)(nil),       // 15: ration.v1.Inquiry
-	(*Absent)(nil),        // 16: ration.v1.Absent
-	(*Record)(nil),        // 17: ration.v1.Record
-	(*State)(nil),         // 18: ration.v1.State
-	(*Update)(nil),        // 19: ration.v1.Update
-	(*Seat)(nil),          // 20: ration.v1.Seat
-	(*Answer)(nil),        // 21: ration.v1.Answer
-	(*Grant)(nil),         // 22: ration.v1.Grant
-	(*Level)(nil),         // 23: ration.v1.Level
+	(Change)(0),           // 0: ration.v1.Change
+	(Source)(0),           // 1: ration.v1.Source
+	(Verdict)(0),          // 2: ration.v1.Verdict
+	(*AgentMessage)(nil),  // 3: ration.v1.AgentMessage
+	(*ServerMessage)(nil), // 4: ration.v1.ServerMessage
+	(*Replicas)(nil),      // 5: ration.v1.Replicas
+	(*Hello)(nil),         // 6: ration.v1.Hello
+	(*Report)(nil),        // 7: ration.v1.Report
+	(*Subscription)(nil),  // 8: ration.v1.Subscription
+	(*Notice)(nil),        // 9: ration.v1.Notice
+	(*Key)(nil),           // 10: ration.v1.Key
+	(*Share)(nil),         // 11: ration.v1.Share
+	(*Usage)(nil),         // 12: ration.v1.Usage
+	(*Charge)(nil),        // 13: ration.v1.Charge
+	(*Ask)(nil),           // 14: ration.v1.Ask
+	(*Part)(nil),          // 15: ration.v1.Part
+	(*Cancel)(nil),        // 16: ration.v1.Cancel
+	(*Ticket)(nil),        // 17: ration.v1.Ticket
+	(*Inquiry)(nil),       // 18: ration.v1.Inquiry
+	(*Absent)(nil),        // 19: ration.v1.Absent
+	(*Record)(nil),        // 20: ration.v1.Record
+	(*State)(nil),         // 21: ration.v1.State
+	(*Update)(nil),        // 22: ration.v1.Update
+	(*Seat)(nil),          // 23: ration.v1.Seat
+	(*Answer)(nil),        // 24: ration.v1.Answer
+	(*Grant)(nil),         // 25: ration.v1.Grant
+	(*Level)(nil),         // 26: ration.v1.Level
 }
 var file_ration_v1_ration_proto_depIdxs = []int32{
-	5,  // 0: ration.v1.AgentMessage.hello:type_name -> ration.v1.Hello
-	6,  // 1: ration.v1.AgentMessage.report:type_name -> ration.v1.Report
-	19, // 2: ration.v1.ServerMessage.update:type_name -> ration.v1.Update
-	4,  // 3: ration.v1.ServerMessage.replicas:type_name -> ration.v1.Replicas
-	17, // 4: ration.v1.Report.records:type_name -> ration.v1.Record
-	9,  // 5: ration.v1.Report.usages:type_name -> ration.v1.Usage
-	11, // 6: ration.v1.Report.asks:type_name -> ration.v1.Ask
-	13, // 7: ration.v1.Report.cancels:type_name -> ration.v1.Cancel
-	14, // 8: ration.v1.Report.tickets:type_name -> ration.v1.Ticket
-	15, // 9: ration.v1.Report.inquiries:type_name -> ration.v1.Inquiry
-	7,  // 10: ration.v1.Usage.key:type_name -> ration.v1.Key
-	10, // 11: ration.v1.Usage.charges:type_name -> ration.v1.Charge
-	8,  // 12: ration.v1.Usage.held:type_name -> ration.v1.Share
-	0,  // 13: ration.v1.Charge.source:type_name -> ration.v1.Source
-	12, // 14: ration.v1.Ask.parts:type_name -> ration.v1.Part
-	7,  // 15: ration.v1.Part.key:type_name -> ration.v1.Key
-	7,  // 16: ration.v1.Cancel.key:type_name -> ration.v1.Key
-	7,  // 17: ration.v1.Ticket.key:type_name -> ration.v1.Key
-	9,  // 18: ration.v1.Absent.usages:type_name -> ration.v1.Usage
-	14, // 19: ration.v1.Absent.tickets:type_name -> ration.v1.Ticket
-	7,  // 20: ration.v1.Record.key:type_name -> ration.v1.Key
-	18, // 21: ration.v1.Record.state:type_name -> ration.v1.State
-	20, // 22: ration.v1.Update.seats:type_name -> ration.v1.Seat
-	21, // 23: ration.v1.Update.answers:type_name -> ration.v1.Answer
-	22, // 24: ration.v1.Update.grants:type_name -> ration.v1.Grant
-	23, // 25: ration.v1.Update.levels:type_name -> ration.v1.Level
-	14, // 26: ration.v1.Update.tickets:type_name -> ration.v1.Ticket
-	1,  // 27: ration.v1.Answer.verdict:type_name -> ration.v1.Verdict
-	18, // 28: ration.v1.Answer.states:type_name -> ration.v1.State
-	7,  // 29: ration.v1.Grant.key:type_name -> ration.v1.Key
-	8,  // 30: ration.v1.Grant.share:type_name -> ration.v1.Share
-	7,  // 31: ration.v1.Level.key:type_name -> ration.v1.Key
-	18, // 32: ration.v1.Level.state:type_name -> ration.v1.State
-	2,  // 33: ration.v1.Ration.Connect:input_type -> ration.v1.AgentMessage
-	3,  // 34: ration.v1.Ration.Connect:output_type -> ration.v1.ServerMessage
-	34, // [34:35] is the sub-list for method output_type
-	33, // [33:34] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	6,  // 0: ration.v1.AgentMessage.hello:type_name -> ration.v1.Hello
+	7,  // 1: ration.v1.AgentMessage.report:type_name -> ration.v1.Report
+	22, // 2: ration.v1.ServerMessage.update:type_name -> ration.v1.Update
+	5,  // 3: ration.v1.ServerMessage.replicas:type_name -> ration.v1.Replicas
+	20, // 4: ration.v1.Report.records:type_name -> ration.v1.Record
+	12, // 5: ration.v1.Report.usages:type_name -> ration.v1.Usage
+	14, // 6: ration.v1.Report.asks:type_name -> ration.v1.Ask
+	16, // 7: ration.v1.Report.cancels:type_name -> ration.v1.Cancel
+	17, // 8: ration.v1.Report.tickets:type_name -> ration.v1.Ticket
+	18, // 9: ration.v1.Report.inquiries:type_name -> ration.v1.Inquiry
+	8,  // 10: ration.v1.Report.subscriptions:type_name -> ration.v1.Subscription
+	10, // 11: ration.v1.Notice.key:type_name -> ration.v1.Key
+	0,  // 12: ration.v1.Notice.change:type_name -> ration.v1.Change
+	10, // 13: ration.v1.Usage.key:type_name -> ration.v1.Key
+	13, // 14: ration.v1.Usage.charges:type_name -> ration.v1.Charge
+	11, // 15: ration.v1.Usage.held:type_name -> ration.v1.Share
+	1,  // 16: ration.v1.Charge.source:type_name -> ration.v1.Source
+	15, // 17: ration.v1.Ask.parts:type_name -> ration.v1.Part
+	10, // 18: ration.v1.Part.key:type_name -> ration.v1.Key
+	10, // 19: ration.v1.Cancel.key:type_name -> ration.v1.Key
+	10, // 20: ration.v1.Ticket.key:type_name -> ration.v1.Key
+	12, // 21: ration.v1.Absent.usages:type_name -> ration.v1.Usage
+	17, // 22: ration.v1.Absent.tickets:type_name -> ration.v1.Ticket
+	8,  // 23: ration.v1.Absent.subscriptions:type_name -> ration.v1.Subscription
+	10, // 24: ration.v1.Record.key:type_name -> ration.v1.Key
+	21, // 25: ration.v1.Record.state:type_name -> ration.v1.State
+	9,  // 26: ration.v1.Update.notices:type_name -> ration.v1.Notice
+	23, // 27: ration.v1.Update.seats:type_name -> ration.v1.Seat
+	24, // 28: ration.v1.Update.answers:type_name -> ration.v1.Answer
+	25, // 29: ration.v1.Update.grants:type_name -> ration.v1.Grant
+	26, // 30: ration.v1.Update.levels:type_name -> ration.v1.Level
+	17, // 31: ration.v1.Update.tickets:type_name -> ration.v1.Ticket
+	2,  // 32: ration.v1.Answer.verdict:type_name -> ration.v1.Verdict
+	21, // 33: ration.v1.Answer.states:type_name -> ration.v1.State
+	10, // 34: ration.v1.Grant.key:type_name -> ration.v1.Key
+	11, // 35: ration.v1.Grant.share:type_name -> ration.v1.Share
+	10, // 36: ration.v1.Level.key:type_name -> ration.v1.Key
+	21, // 37: ration.v1.Level.state:type_name -> ration.v1.State
+	3,  // 38: ration.v1.Ration.Connect:input_type -> ration.v1.AgentMessage
+	4,  // 39: ration.v1.Ration.Connect:output_type -> ration.v1.ServerMessage
+	39, // [39:40] is the sub-list for method output_type
+	38, // [38:39] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_ration_v1_ration_proto_init() }
@@ -2467,8 +2773,8 @@ func file_ration_v1_ration_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ration_v1_ration_proto_rawDesc), len(file_ration_v1_ration_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   22,
+			NumEnums:      3,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
