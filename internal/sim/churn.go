@@ -24,6 +24,9 @@ func trialOf(seed uint64) func(*world, io.Writer) error {
 	if seed%churnEvery == churnEvery-1 {
 		return (*world).churn
 	}
+	if seed%crowdEvery == 1 {
+		return (*world).crowd
+	}
 	return (*world).trial
 }
 

@@ -18,7 +18,7 @@ import (
 // cores' insides.
 type judge struct {
 	trial      *trial
-	admissions map[string][]admission
+	admissions map[protocol.Key][]admission
 	// overdrawn counts the tokens admitted outside the promise.
 	overdrawn map[string]int64
 	agents    map[*agent]*observed
@@ -44,13 +44,13 @@ type observed struct {
 	permits heldPermits
 	// peers is the fewest among which it has been told to split a limit.
 	peers   int64
-	largest map[string]allocator.Share
-	// asks holds the parts of each open ask, and guessed is the cost by rule that the update
+	largest map[protocol.Key]allocator.Share
+	// asks holds the parts of each open ask, and guessed is the cost by key that the update
 	// being applied admits on incomplete knowledge.
 	asks    map[uint64][]protocol.Part
-	guessed map[string]int64
-	// lent is the tokens, by rule, that an unconfirmed server has granted and that may be unspent.
-	lent map[string]int64
+	guessed map[protocol.Key]int64
+	// lent is the tokens, by key, that an unconfirmed server has granted and that may be unspent.
+	lent map[protocol.Key]int64
 	// guessers is the terms whose guesses a daemon may have passed on.
 	guessers map[int64]bool
 }
@@ -64,15 +64,16 @@ type forgotten struct {
 
 func newJudge(t *trial) *judge {
 	return &judge{
-		trial: t, admissions: map[string][]admission{},
+		trial: t, admissions: map[protocol.Key][]admission{},
 		overdrawn: map[string]int64{}, agents: map[*agent]*observed{},
 	}
 }
 
 func (j *judge) watch(a *agent) {
 	o := &observed{
-		peers: protocol.MaxAgents, largest: map[string]allocator.Share{},
-		guessers: map[int64]bool{}, asks: map[uint64][]protocol.Part{}, guessed: map[string]int64{}, lent: map[string]int64{},
+		peers: protocol.MaxAgents, largest: map[protocol.Key]allocator.Share{},
+		guessers: map[int64]bool{}, asks: map[uint64][]protocol.Part{}, guessed: map[protocol.Key]int64{},
+		lent: map[protocol.Key]int64{},
 	}
 	j.agents[a] = o
 	a.onReport = func(report *protocol.Report) {
@@ -91,7 +92,7 @@ func (j *judge) watch(a *agent) {
 			if answer.Outage && answer.Verdict == protocol.Admitted {
 				o.guessers[o.term] = true
 				for _, part := range o.asks[answer.ID] {
-					o.guessed[part.Key.Rule] += part.Cost
+					o.guessed[part.Key] += part.Cost
 				}
 			}
 			if answer.Verdict != protocol.Queued {
@@ -107,10 +108,10 @@ func (j *judge) watch(a *agent) {
 		for _, grant := range update.Grants {
 			if update.Unconfirmed {
 				o.guessers[o.term] = true
-				o.lent[grant.Key.Rule] += grant.Tokens
+				o.lent[grant.Key] += grant.Tokens
 			}
-			most := o.largest[grant.Key.Rule]
-			o.largest[grant.Key.Rule] = allocator.Share{Rate: max(most.Rate, grant.Share.Rate), Cap: max(most.Cap, grant.Share.Cap)}
+			most := o.largest[grant.Key]
+			o.largest[grant.Key] = allocator.Share{Rate: max(most.Rate, grant.Share.Rate), Cap: max(most.Cap, grant.Share.Cap)}
 		}
 	}
 }
@@ -125,7 +126,7 @@ func (j *judge) fail(format string, values ...any) {
 func (j *judge) finish(c *trialCall, r result) {
 	a := c.agent
 	a.openCalls--
-	if r.err != nil && !errors.Is(r.err, ration.ErrNotReady) && !errors.Is(r.err, ration.ErrClosed) {
+	if r.err != nil && !errors.Is(r.err, ration.ErrNotReady) && !errors.Is(r.err, ration.ErrClosed) && !c.mayNeverFit(r.err) {
 		j.fail("a call failed: %v", r.err)
 	}
 	if !r.Allowed {
@@ -140,17 +141,17 @@ func (j *judge) finish(c *trialCall, r result) {
 		record.host = a.lastDaemon.id
 	}
 	o := j.agents[a]
-	c.admission = len(j.admissions[c.subject.name])
+	c.admission = len(j.admissions[c.parts[0].Key])
 	for _, part := range c.parts {
 		record.Cost, record.guesser = part.Cost, a
-		if r.Outage && o.guessed[part.Key.Rule] >= part.Cost {
-			o.guessed[part.Key.Rule] -= part.Cost
+		if r.Outage && o.guessed[part.Key] >= part.Cost {
+			o.guessed[part.Key] -= part.Cost
 			record.guesser, record.term = a.lastDaemon, o.term
-		} else if r.Outage && o.lent[part.Key.Rule] > 0 && a.core.Unconfirmed() && !a.core.Lost() {
-			o.lent[part.Key.Rule] -= part.Cost
+		} else if r.Outage && o.lent[part.Key] > 0 && a.core.Unconfirmed() && !a.core.Lost() {
+			o.lent[part.Key] -= part.Cost
 			record.guesser, record.term = a.lastDaemon, o.term
 		}
-		j.admit(j.trial.full.Get(part.Key.Rule), record)
+		j.admit(part.Key, record)
 	}
 }
 
@@ -159,14 +160,15 @@ func unlimited(rule *rules.Rule, outage bool) bool {
 	return outage && rule.OnOutage == rules.Allow || rule.Mode == rules.Optimistic
 }
 
-func (j *judge) admit(rule *rules.Rule, record admission) {
+func (j *judge) admit(key protocol.Key, record admission) {
+	rule := j.trial.full.Get(key.Rule)
 	if unlimited(rule, record.outage) {
 		j.overdrawn[rule.Name] += record.Cost
 		return
 	}
 	// One part of a call may have been guessed while this one was paid for.
 	record.outage = record.outage && rule.OnOutage == rules.Local
-	j.admissions[rule.Name] = append(j.admissions[rule.Name], record)
+	j.admissions[key] = append(j.admissions[key], record)
 }
 
 // settle counts a reservation, when it was made, at no more than its actual cost.
@@ -174,7 +176,7 @@ func (j *judge) settle(c *trialCall, outage bool, actual int64) {
 	if unlimited(c.subject.rule, outage) {
 		return
 	}
-	list := j.admissions[c.subject.name]
+	list := j.admissions[c.parts[0].Key]
 	reserved := &list[c.admission]
 	unused := max(reserved.Cost-actual, 0)
 	reserved.Cost -= unused
@@ -208,16 +210,18 @@ func (j *judge) verdict() error {
 		}
 	}
 	for _, s := range j.trial.subjects {
-		j.checkEnvelope(s.rule)
-		j.checkOutages(s)
+		for i := range max(s.keys, 1) {
+			j.checkEnvelope(s.rule, s.key(i))
+			j.checkOutages(s, s.key(i))
+		}
 	}
 	return errors.Join(j.failures...)
 }
 
-func (j *judge) checkEnvelope(rule *rules.Rule) {
+func (j *judge) checkEnvelope(rule *rules.Rule, key protocol.Key) {
 	limit := rule.Limit
-	exact, slow := make([]envelope.Admission, 0, len(j.admissions[rule.Name])), protocol.Slow(&limit)
-	for _, a := range j.admissions[rule.Name] {
+	exact, slow := make([]envelope.Admission, 0, len(j.admissions[key])), protocol.Slow(&limit)
+	for _, a := range j.admissions[key] {
 		excused := func(f forgotten) bool { return f.host == a.host && a.Return >= f.from && a.Call <= f.to }
 		forgotten := slow && slices.ContainsFunc(j.forgotten, excused)
 		if !a.outage && !forgotten {
@@ -232,19 +236,19 @@ func (j *judge) checkEnvelope(rule *rules.Rule) {
 		span = j.fullestPeriod(exact, limit)
 	}
 	if span.Over() {
-		j.fail("rule %s: %v", rule.Name, span)
+		j.fail("rule %s, key %s: %v", rule.Name, key.Name, span)
 	}
 }
 
 // checkOutages holds each guesser to the written bound of the local policy.
-func (j *judge) checkOutages(s *subject) {
+func (j *judge) checkOutages(s *subject, key protocol.Key) {
 	rule := s.rule
 	type guesser struct {
 		agent *agent
 		term  int64
 	}
 	guesses := map[guesser][]envelope.Admission{}
-	for _, a := range j.admissions[rule.Name] {
+	for _, a := range j.admissions[key] {
 		if who := (guesser{a.guesser, 0}); a.outage {
 			if a.guesser == nil {
 				who.term = a.term
@@ -258,7 +262,7 @@ func (j *judge) checkOutages(s *subject) {
 		perSecond, most := rate, burst
 		if o := j.agents[who.agent]; o != nil {
 			split := float64((rule.Limit.Burst + o.peers - 1) / o.peers)
-			share := o.largest[rule.Name]
+			share := o.largest[key]
 			perSecond = max(rate*split/burst, float64(share.Rate)/tokens.PerSecond)
 			most = split + float64(share.Cap+s.largestCost())
 			if who.agent.relay != nil {
@@ -271,7 +275,7 @@ func (j *judge) checkOutages(s *subject) {
 			span = j.fullestPeriod(admissions, rule.Limit)
 		}
 		if span.Over() {
-			j.fail("rule %s in an outage: %v", rule.Name, span)
+			j.fail("rule %s, key %s, in an outage: %v", rule.Name, key.Name, span)
 		}
 	}
 }

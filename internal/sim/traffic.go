@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"time"
 
 	"github.com/ration-limiter/ration"
@@ -60,23 +61,28 @@ func (t *trial) offer(s *subject) {
 		a := t.caller()
 		switch {
 		case a.running():
-			t.call(a, s)
+			t.call(a, s, s.key(s.hot))
 			a.settle()
 		case t.rand.IntN(10) == 0: // Some calls pile up on a frozen process; most go elsewhere.
-			a.do(func() { t.call(a, s) })
+			a.do(func() { t.call(a, s, s.key(s.hot)) })
 		}
 	}
 	next()
 }
 
 func (t *trial) part(s *subject) protocol.Part {
-	return protocol.Part{Key: protocol.Key{Rule: s.name, Name: trialKey}, Cost: 1 + t.rand.Int64N(s.maxCost)}
+	return protocol.Part{Key: s.key(s.hot), Cost: 1 + t.rand.Int64N(s.maxCost)}
 }
 
 func (s *subject) kind() rules.Kind { return s.rule.Limit.Kind }
 
-// largestCost is that of the largest reservation.
-func (s *subject) largestCost() int64 { return s.maxCost + s.rule.Limit.Burst/estimateDivisor }
+// largestCost is that of the largest reservation, or of a call that drains a key.
+func (s *subject) largestCost() int64 {
+	if s.keys > 0 {
+		return s.rule.Limit.Burst
+	}
+	return s.maxCost + s.rule.Limit.Burst/estimateDivisor
+}
 
 // trialCall is a call under way.
 type trialCall struct {
@@ -94,6 +100,11 @@ type trialCall struct {
 	admission int
 	// lease numbers the holder's unbroken lease in which a permit was acquired.
 	lease int
+}
+
+// mayNeverFit reports whether an error is due to an override that is smaller than the call.
+func (c *trialCall) mayNeverFit(err error) bool {
+	return c.subject.keys > 0 && errors.Is(err, ration.ErrNeverFits)
 }
 
 // finish takes the call's result.
@@ -127,23 +138,24 @@ func (t *trial) holdSpan(times int) time.Duration {
 // settle ends a reservation as the library does. A closing agent refuses, and the estimate stands.
 func (c *trialCall) settle(outage bool) {
 	t, a := c.trial, c.agent
-	table, estimate := a.core.Table(c.subject.name), c.parts[0].Cost
+	table, name, estimate := a.core.Table(c.subject.name), c.parts[0].Key.Name, c.parts[0].Cost
 	actual := t.rand.Int64N(estimate + estimate/2 + 2)
 	var err error
 	switch {
 	case actual < estimate:
-		err = a.core.Refund(a.clock(), table, trialKey, estimate-actual, table.SpentAt(trialKey, a.clockAt(c.began), &ration.Decision{Outage: outage}))
+		err = a.core.Refund(a.clock(), table, name, estimate-actual, table.SpentAt(name, a.clockAt(c.began), &ration.Decision{Outage: outage}))
 	case actual > estimate:
-		err = a.core.Charge(a.clock(), table, trialKey, actual-estimate)
+		err = a.core.Charge(a.clock(), table, name, actual-estimate)
 	}
 	if err == nil {
 		t.judge.settle(c, outage, actual)
 	}
 }
 
-func (t *trial) call(a *agent, s *subject) {
+func (t *trial) call(a *agent, s *subject, key protocol.Key) {
 	c := &trialCall{trial: t, agent: a, subject: s, began: t.now}
 	parts := append(c.room[:0], t.part(s))
+	parts[0].Key = key
 	verb, choice := core.Spend, t.rand.IntN(100)
 	if s.kind() == rules.Concurrency {
 		verb, c.remote = core.Acquire, a.relay != nil
@@ -168,12 +180,12 @@ func (t *trial) call(a *agent, s *subject) {
 		}
 	default:
 		a.decide(verb, parts, done)
-		t.adjust(a, s, choice)
+		t.adjust(a, s, key.Name, choice)
 	}
 }
 
 // adjust follows a few calls with a charge or a pause. A closing agent refuses those, which is right.
-func (t *trial) adjust(a *agent, s *subject, choice int) {
+func (t *trial) adjust(a *agent, s *subject, name string, choice int) {
 	const charge, pause = 50, 51
 	if choice != charge && choice != pause {
 		return
@@ -181,8 +193,8 @@ func (t *trial) adjust(a *agent, s *subject, choice int) {
 	switch table := a.core.Table(s.name); {
 	case table == nil:
 	case choice == charge && s.kind() != rules.Concurrency:
-		_ = a.core.Charge(a.clock(), table, trialKey, 3)
+		_ = a.core.Charge(a.clock(), table, name, 3)
 	case choice == pause && t.rand.IntN(4) == 0:
-		_ = a.core.Pause(a.clock(), table, trialKey, t.between(0, time.Second))
+		_ = a.core.Pause(a.clock(), table, name, t.between(0, time.Second))
 	}
 }

@@ -32,22 +32,24 @@ type subject struct {
 	maxCost   int64
 	// rule has the highest limit, once a trial has parsed it.
 	rule *rules.Rule
+	// keys is zero if it has only one. hot is the one that gets the load.
+	keys, hot int
 }
 
 func subjects() []subject {
 	return []subject{
-		{"deny", "limit: 60/s, burst: 200", "limit: 20/s, burst: 30", "on_outage: deny", 60, 1, nil},
-		{"local", "limit: 60/s", "limit: 30/s", "on_outage: local", 60, 1, nil},
-		{"allow", "limit: 40/s", "limit: 10/s", "on_outage: allow", 40, 1, nil},
-		{"costly", "limit: 300/s, burst: 150", "limit: 300/s, burst: 60", "on_outage: deny", 50, 12, nil},
-		{"small", "limit: 4/s", "limit: 2/s", "on_outage: local", 8, 1, nil},
-		{"slow", "limit: 600/min", "limit: 60/min", "on_outage: deny", 50, 2, nil},
-		{"strict", "limit: 50/s", "limit: 20/s", "strict: true", 50, 1, nil},
-		{"window", "limit: 200/8s", "limit: 100/8s", "strict: true", 30, 2, nil},
-		{"quota", "quota: 400/day", "quota: 100/day", "on_outage: deny", 30, 2, nil},
-		{"plan", "quota: 400/day", "quota: 100/day", "on_outage: local", 30, 2, nil},
-		{"permits", "concurrency: 6", "concurrency: 3", "on_outage: deny", 50, 1, nil},
-		{"optimistic", "limit: 50/s", "limit: 25/s", "mode: optimistic", 50, 1, nil},
+		{name: "deny", limit: "limit: 60/s, burst: 200", lowered: "limit: 20/s, burst: 30", options: "on_outage: deny", perSecond: 60, maxCost: 1},
+		{name: "local", limit: "limit: 60/s", lowered: "limit: 30/s", options: "on_outage: local", perSecond: 60, maxCost: 1},
+		{name: "allow", limit: "limit: 40/s", lowered: "limit: 10/s", options: "on_outage: allow", perSecond: 40, maxCost: 1},
+		{name: "costly", limit: "limit: 300/s, burst: 150", lowered: "limit: 300/s, burst: 60", options: "on_outage: deny", perSecond: 50, maxCost: 12},
+		{name: "small", limit: "limit: 4/s", lowered: "limit: 2/s", options: "on_outage: local", perSecond: 8, maxCost: 1},
+		{name: "slow", limit: "limit: 600/min", lowered: "limit: 60/min", options: "on_outage: deny", perSecond: 50, maxCost: 2},
+		{name: "strict", limit: "limit: 50/s", lowered: "limit: 20/s", options: "strict: true", perSecond: 50, maxCost: 1},
+		{name: "window", limit: "limit: 200/8s", lowered: "limit: 100/8s", options: "strict: true", perSecond: 30, maxCost: 2},
+		{name: "quota", limit: "quota: 400/day", lowered: "quota: 100/day", options: "on_outage: deny", perSecond: 30, maxCost: 2},
+		{name: "plan", limit: "quota: 400/day", lowered: "quota: 100/day", options: "on_outage: local", perSecond: 30, maxCost: 2},
+		{name: "permits", limit: "concurrency: 6", lowered: "concurrency: 3", options: "on_outage: deny", perSecond: 50, maxCost: 1},
+		{name: "optimistic", limit: "limit: 50/s", lowered: "limit: 25/s", options: "mode: optimistic", perSecond: 50, maxCost: 1},
 	}
 }
 
@@ -72,7 +74,9 @@ type trial struct {
 	// take it to come, having had only its drifting clock to go by.
 	midnight, midnightDoubt time.Duration
 	faulting                bool
-	judge                   *judge
+	// calm is how long the fleet has to recover.
+	calm  time.Duration
+	judge *judge
 }
 
 // site is a host: one agent, or a daemon and its processes.
@@ -92,17 +96,33 @@ func Trial(seed uint64, log io.Writer) error {
 }
 
 func (w *world) trial(log io.Writer) error {
-	t := &trial{world: w, log: log, faulting: true, sites: map[*agent]*site{}}
+	t, all := w.newTrial(log), subjects()
+	var chosen []*subject
+	for _, i := range t.rand.Perm(len(all))[:rulesPerTrial] {
+		chosen = append(chosen, &all[i])
+	}
+	if err := t.begin(chosen); err != nil {
+		return err
+	}
+	return t.undergoFaults()
+}
+
+func (w *world) newTrial(log io.Writer) *trial {
+	t := &trial{world: w, log: log, faulting: true, calm: calmSpan, sites: map[*agent]*site{}}
 	t.drift, t.audited = maxDrift, true
 	t.roundTrip = t.between(200*time.Microsecond, 5*time.Millisecond)
 	t.reserving = []int{0, 3, 10, 30}[t.rand.IntN(4)]
 	if t.rand.IntN(2) == 0 {
 		t.beginBeforeMidnight()
 	}
-	all := subjects()
-	for _, i := range t.rand.Perm(len(all))[:rulesPerTrial] {
-		t.subjects = append(t.subjects, &all[i])
-		t.say("rule %s: %s, %s", all[i].name, all[i].limit, all[i].options)
+	return t
+}
+
+// begin starts a leader and some hosts, with a rule for each subject.
+func (t *trial) begin(subjects []*subject) error {
+	t.subjects = subjects
+	for _, s := range subjects {
+		t.say("rule %s: %s, %s", s.name, s.limit, s.options)
 	}
 	var err error
 	if t.full, err = t.ruleSet(false); err != nil {
@@ -128,6 +148,10 @@ func (w *world) trial(log io.Writer) error {
 		}
 	}
 	t.run(warmUp / 2)
+	return nil
+}
+
+func (t *trial) undergoFaults() error {
 	t.moveLoad()
 	for _, s := range t.subjects {
 		t.offer(s)
@@ -138,7 +162,7 @@ func (w *world) trial(log io.Writer) error {
 	t.say("the faults stop")
 	t.faulting = false
 	t.editRules(false)
-	t.run(calmSpan)
+	t.run(t.calm)
 	verdict := t.judge.verdict()
 	service := t.requireService()
 	return errors.Join(t.broken, verdict, service)

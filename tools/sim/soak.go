@@ -16,6 +16,7 @@ import (
 type soak struct {
 	From      uint64 `help:"The first seed."`
 	Seeds     uint64 `default:"100000" help:"The number of seeds."`
+	Every     uint64 `default:"1" help:"The step from seed to seed. From 1, a step of 4 gives the trials with many keys."`
 	KeepGoing bool   `help:"Go on past failures, and list their seeds at the end."`
 }
 
@@ -38,7 +39,7 @@ func (s soak) Run() error {
 	if len(failed) > 0 {
 		return fmt.Errorf("these seeds fail: %v\nrun one again with: make replay SEED=%d", failed, failed[0])
 	}
-	fmt.Printf("seeds %d to %d are clean\n", s.From, s.From+s.Seeds-1)
+	fmt.Printf("seeds %d to %d are clean\n", s.From, s.From+(s.Seeds-1)*max(s.Every, 1))
 	return nil
 }
 
@@ -51,7 +52,7 @@ func (s soak) failures(trial func(seed uint64) error) (failed []uint64) {
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for n := begun.Add(1); n <= s.Seeds && !stop.Load(); n = begun.Add(1) {
-				seed := s.From + n - 1
+				seed := s.From + (n-1)*max(s.Every, 1)
 				if err := survive(trial, seed); err != nil {
 					stop.Store(!s.KeepGoing)
 					mu.Lock()
