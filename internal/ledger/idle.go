@@ -6,6 +6,7 @@ import (
 
 	"github.com/ration-limiter/ration/internal/base/schedule"
 	"github.com/ration-limiter/ration/internal/tokens"
+	"github.com/ration-limiter/ration/rules"
 )
 
 const (
@@ -42,6 +43,10 @@ func (a *account) untilLook(at tokens.Moment) time.Duration {
 func (l *Ledger) lookAtFiled(at tokens.Moment, s *shard, a *account) {
 	a.advance(at)
 	a.reopen(at)
+	if a.shared != nil && a.limit().Kind == rules.Quota && a.pool.Level() != a.shared.reviewedLevel {
+		s.listChanged(a) // Its calendar has turned, which those with standing stock must hear of.
+		l.rouse()
+	}
 	switch {
 	case a.untilIdle(at) == 0 && !a.evidence.collecting(): // Evidence says which of the records to come are old.
 		a.shelf.drop(a)

@@ -113,13 +113,14 @@ func (l *Ledger) noteHolder(at tokens.Moment, a *account, r *session.Report, usa
 	if !a.splittable() || a.shared == nil && a.overgrown() && !a.lendsPermits() {
 		usage.Demand = 0
 	}
+	usage.Standing = min(usage.Standing, l.mayStand(a, r, usage))
 	if a.hashed {
 		if usage.Held != (allocator.Share{}) && !r.Replay {
 			r.Link.Grant(protocol.Grant{Key: usage.Key}) // A hashed bucket has no shares.
 		}
 		return share.Noted{}
 	}
-	if a.shared == nil && !usage.Holding() && usage.Demand == 0 {
+	if a.shared == nil && !usage.Holding() && !usage.Wanting() {
 		return share.Noted{}
 	}
 	noted := a.needBook(at.Now).Note(r, usage, a.evidence.collecting())

@@ -151,7 +151,12 @@ type Usage struct {
 	Demand int64
 	// Cost is that of a typical call.
 	Cost int64
+	// Standing is the stock that the agent wishes to keep of a quiet quota key.
+	Standing int64
 }
+
+// Wanting reports whether the agent wants any part of the key.
+func (u *Usage) Wanting() bool { return u.Demand > 0 || u.Standing > 0 }
 
 // Holding reports whether the agent has any part of the key.
 func (u *Usage) Holding() bool { return u.Held != allocator.Share{} || u.Level > 0 || u.InUse > 0 }

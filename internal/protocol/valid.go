@@ -62,7 +62,7 @@ func (u *Usage) valid() bool {
 	}
 	return u.Key.valid() && len(u.Charges) <= MaxCharges &&
 		within(tokens.MaxCount, u.Refused, u.Withheld, u.Holds, u.Level, u.Returned) &&
-		within(rules.MaxTokens, u.Held.Cap, u.InUse, u.Lent, u.Stranded, u.Cost) &&
+		within(rules.MaxTokens, u.Held.Cap, u.InUse, u.Lent, u.Stranded, u.Cost, u.Standing) &&
 		within(tokens.MaxShareRate, u.Held.Rate, u.Demand) &&
 		within(MaxPause, u.Pause) && within(MaxTTL, u.Keep) && u.HoldTime >= 0
 }

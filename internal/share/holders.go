@@ -56,7 +56,7 @@ type holder struct {
 	toldAt      time.Duration
 	toldChanges uint64
 
-	demand, cost int64
+	demand, cost, standing int64
 
 	tokenHolder
 	permitHolder
@@ -156,7 +156,7 @@ func (b *holders) drop(h *holder) {
 
 // dropIfIdle forgets a holder that has nothing and wants nothing.
 func (b *holders) dropIfIdle(h *holder) {
-	if h.booked == none && h.demand == 0 && h.awaited == 0 && !h.withdrawn {
+	if h.booked == none && h.demand == 0 && h.standing == 0 && h.awaited == 0 && !h.withdrawn {
 		b.drop(h)
 	}
 }
@@ -185,7 +185,7 @@ func (b *holders) hear(h *holder, r *session.Report, usage *protocol.Usage) (mov
 		h.link, h.awaited, h.capped, h.granted = r.Link, 0, false, usage.Held
 	}
 	moved = usage.Demand/2 > h.demand || usage.Demand < h.demand/2
-	h.demand, h.cost = usage.Demand, max(usage.Cost, 1)
+	h.demand, h.cost, h.standing = usage.Demand, max(usage.Cost, 1), usage.Standing
 	h.holds = usage.Holding()
 	// The report is answered with the level, and so is the next, which may be a little late.
 	h.toldAt, h.toldChanges = r.Now+protocol.DefaultInterval/10, b.changes

@@ -55,7 +55,9 @@ func (b *Tokens) Split(now time.Duration, pressure Pressure) {
 	m.shrink()
 	if !b.Recalling() && !pressure.Frozen { // What is recalled must not go straight back.
 		m.grow()
+		m.restock()
 	}
+	m.dropWishes()
 }
 
 // lendable returns how much cap may be out in shares. A quarter stays with the

@@ -121,7 +121,7 @@ func (b *Tokens) Note(r *session.Report, usage *protocol.Usage, adopt bool) (not
 		return noted
 	}
 	if h == nil {
-		if usage.Held == none && usage.Demand == 0 {
+		if usage.Held == none && !usage.Wanting() {
 			return noted
 		}
 		h = b.meet(r, usage, adopt)

@@ -76,6 +76,7 @@ func usageText(u *protocol.Usage) string {
 	p.add(u.Demand > 0 && permits, "wants %d", u.Demand)
 	p.add(u.Demand == tokens.MaxShareRate, "wants all it can get")
 	p.add(u.Demand < tokens.MaxShareRate && !permits, "wants %.0f/s", float64(u.Demand)/tokens.PerSecond)
+	p.count("would keep", u.Standing)
 	p.add(len(p) == 0, "holds nothing")
 	return keyText(u.Key) + " " + p.join(", ")
 }

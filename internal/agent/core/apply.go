@@ -74,6 +74,7 @@ func (c *Core) applyEcho(now time.Duration, update *protocol.Update) {
 		return
 	}
 	if current := c.session.CurrentLeaseUntil(); leaseUntil > current && now >= current {
+		c.host.wakeAll(now)
 		c.reporter.visit(now) // Shares that have run out must not come back to life.
 	}
 	c.session.Renew(leaseUntil)
@@ -106,6 +107,9 @@ func (c *Core) applyLevel(now time.Duration, level *protocol.Level) {
 	t.with(now, level.Key.Name, func(e *entry) {
 		e.unconfirmed = max(e.unconfirmed-level.Counted, 0)
 		e.hear(now, &c.session, &level.State)
+		if e.holding().lends() {
+			e.wake() // Its processes must hear of it.
+		}
 		if e.optimistic() {
 			e.serveWaiters(now)
 		}

@@ -66,6 +66,7 @@ func (a *asker) addAsk(d *draft, call *Call, room []protocol.Part) []protocol.Pa
 		if !p.asked {
 			continue
 		}
+		p.entry.wishForStock(d.Sent, p.Cost)
 		if p.entry.hasNewsFor(d.Seq) && !p.entry.host().memory.windowFull() {
 			d.addUsage(p.entry)
 		}

@@ -66,6 +66,8 @@ type host struct {
 	noticeSerials atomic.Uint64
 	// inProcess is set if the server is in this process, where an ask is cheap and exact.
 	inProcess bool
+	// rested is set if some entry may rest. It is guarded by Core.mu.
+	rested bool
 }
 
 func (h *host) renewalsPending() bool {
@@ -179,6 +181,7 @@ func (c *Core) Close(now time.Duration) {
 	c.reporter.flushes.leaveAll()
 	c.reporter.beginClosing(now)
 	c.asker.failAll(now)
+	c.host.wakeAll(now)
 	c.host.agenda.eachActive(now, func(e *entry) bool {
 		if e.holding() != nil {
 			e.giveUp(now)

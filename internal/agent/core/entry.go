@@ -74,6 +74,8 @@ type parts struct {
 	calls int32
 	// price is what the budget counts for all this.
 	price int32
+	// standing is the stock that this process wishes to keep.
+	standing int64
 	// askedSeq is the last report that asked for the key.
 	askedSeq uint64
 }
@@ -211,6 +213,9 @@ func (e *entry) untilIdle(now time.Duration, session *upstream.Session) time.Dur
 	}
 	if e.parked(now) {
 		wait = max(wait, p.waiters.readyAt-now)
+	}
+	if p.holding != nil && !e.isOn(active) {
+		wait = max(wait, e.untilRestEnds(now))
 	}
 	if e.is(dirty) || p.calls > 0 || p.waiters != nil || p.holding != nil {
 		wait = max(wait, linger)

@@ -156,6 +156,7 @@ func (e *entry) passOn(now time.Duration) {
 // describeHolding fills in what a usage says of the share and of demand.
 func (e *entry) describeHolding(now time.Duration, usage *protocol.Usage) {
 	usage.Demand, usage.Cost = e.demand(now)
+	usage.Standing, _ = e.standing()
 	if usage.Demand == 0 && e.holding() == nil {
 		return
 	}
@@ -178,27 +179,33 @@ func (e *entry) visit(now time.Duration) bool {
 	if p.waiters != nil && p.waiters.idle(now) {
 		p.waiters = nil
 	}
-	if demand, _ := e.demand(now); demand > 0 || p.holding != nil {
-		e.reviewHolding(now, demand)
+	if demand, _ := e.demand(now); (demand > 0 || p.holding != nil) && e.reviewHolding(now, demand) {
+		e.host().rested = true
+		return false
 	}
 	return p.holding != nil || p.waiters != nil
 }
 
-func (e *entry) reviewHolding(now time.Duration, demand int64) {
+// reviewHolding reports whether the entry may rest.
+func (e *entry) reviewHolding(now time.Duration, demand int64) (rests bool) {
 	h, interval := e.needHolding(now), e.server().Interval()
-	unused := now-h.usedAt > protocol.Lease || e.host().closing.Load()
+	unused := now-h.usedAt > e.keepsShareFor(protocol.Lease) || e.host().closing.Load()
 	if demand == 0 && unused && h.hasShare() {
+		e.needParts().standing = 0
 		e.giveUp(now)
 	}
 	e.writeOffGone(now)
 	e.splitHolding(now)
+	stands, missed := e.onlyStands(), false
 	if h.lends() {
-		h.book.NoteChange()
-		h.book.Tell(now, now-interval, func() protocol.State { return e.host().relay.Load().state(now, e) })
+		if !stands {
+			h.book.NoteChange()
+		}
+		missed = h.book.Tell(now, now-interval, func() protocol.State { return e.host().relay.Load().state(now, e) })
 	}
 	demandMoved := max(demand-h.toldDemand, h.toldDemand-demand) > h.toldDemand/4
 	// Processes spend unseen, so silence about a key must not vouch for them.
-	if demandMoved || h.book.Held() != h.toldHeld || h.book.Lent() != (allocator.Share{}) {
+	if demandMoved || h.book.Held() != h.toldHeld || h.book.Lent() != (allocator.Share{}) && !stands {
 		e.note(now)
 	}
 	p := e.needParts()
@@ -206,6 +213,7 @@ func (e *entry) reviewHolding(now time.Duration, demand int64) {
 		p.holding = nil
 		e.host().holdings.Add(-1)
 	}
+	return stands && !missed && !e.is(dirty)
 }
 
 // splitHolding divides the host's share among the processes that want it, and

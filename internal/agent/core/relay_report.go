@@ -110,7 +110,7 @@ func (e *entry) writeOffGone(now time.Duration) {
 func (h relayHandler) noteUsage(e *entry, r *session.Report, usage *protocol.Usage) {
 	now := r.Now
 	e.flags |= called
-	mentionsShare := usage.Holding() || usage.Demand > 0
+	mentionsShare := usage.Holding() || usage.Wanting()
 	var paid int64
 	var changed bool
 	if !e.is(untracked) && (mentionsShare || e.holding() != nil) {
@@ -119,6 +119,7 @@ func (h relayHandler) noteUsage(e *entry, r *session.Report, usage *protocol.Usa
 		noted := holding.book.Note(r, usage, false)
 		e.view.Level -= holding.inUse() - inUse
 		holding.returnLater(noted.Excess)
+		e.wake()
 		changed = noted.Urgent || holding.book.Lent() != lent
 		// The leader has written off the whole share of an earlier daemon.
 		if r.Term == h.term {

@@ -97,6 +97,7 @@ func (r *reporter) openWithEveryKey() { r.opening = r.host.agenda.everyEntry() }
 
 // beginOpening has any opening mention every holding.
 func (r *reporter) beginOpening(now time.Duration) {
+	r.host.wakeAll(now)
 	r.host.agenda.eachActive(now, func(e *entry) bool {
 		if h := e.holding(); h != nil {
 			h.forgetStream()

@@ -34,6 +34,8 @@ type Table struct {
 	counts counts
 
 	subscription subscription
+	// quotaInterest is guarded by Core.mu.
+	quotaInterest interest
 
 	mu     sync.Mutex
 	hashed map[protocol.HashedKey]*fallback

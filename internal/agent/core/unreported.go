@@ -93,6 +93,7 @@ func (e *entry) note(now time.Duration) {
 		e.flags |= dirty
 		e.dirtyAt = now
 		e.host().agenda.rouse()
+		e.wake()
 	}
 	switch {
 	case e.is(1<<urgent | 1<<routine | 1<<active):

@@ -132,6 +132,7 @@ func (e *encoder) usage(field protowire.Number, usage *protocol.Usage) {
 	e.int(13, usage.Returned)
 	e.int(14, usage.Demand)
 	e.int(15, usage.Cost)
+	e.int(17, usage.Standing)
 	e.end(start)
 }
 
@@ -175,6 +176,8 @@ func (d *decoder) usage(data []byte) (usage protocol.Usage) {
 			usage.Demand = c.int()
 		case 15:
 			usage.Cost = c.int()
+		case 17:
+			usage.Standing = c.int()
 		}
 	}
 	if len(d.charges) > first {
