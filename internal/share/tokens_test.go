@@ -20,6 +20,10 @@ type lender struct{ book *share.Tokens }
 
 func (lender) Tickets(*session.Report) {}
 
+func (lender) Subscriptions(*session.Report) {}
+
+func (lender) Draws(*session.Report, *protocol.Draws) {}
+
 func (lender) Receipt(time.Duration, *session.Member) session.Receipt            { return session.Receipt{} }
 func (lender) Record(*session.Report, *protocol.Record)                          {}
 func (lender) Cancel(*session.Report, protocol.Cancel)                           {}

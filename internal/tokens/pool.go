@@ -225,6 +225,7 @@ func (p *Pool) Edit(at Moment, to *rules.Limit) {
 	} else {
 		p.kind = newKind(at, to, &p.room)
 		p.kind.charge(to, to.Burst-AfterEdit(level, from.Burst, to.Burst), at.Now, -MaxCount)
+		p.noteReset(at, at.Now) // This kind cannot tell what the last had given back.
 	}
 	p.showFormer(at)
 }

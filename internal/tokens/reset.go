@@ -3,7 +3,7 @@ package tokens
 import "time"
 
 // reset is an operator's refill of a pool. It gave back everything that was spent
-// before, so none of that may be refunded as well.
+// before, so none of that may be refunded as well. A change of kind voids refunds too.
 type reset struct {
 	at time.Duration
 	// until is when time would have given those tokens back anyway.

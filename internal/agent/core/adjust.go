@@ -49,7 +49,7 @@ func (t *Table) SpentAt(key string, began time.Duration, decision *ration.Decisi
 // Refund gives back tokens that were spent no earlier than spentAt, except as far
 // as time has given them back already. With spentAt equal to now it is a plain credit.
 func (c *Core) Refund(now time.Duration, t *Table, key string, amount int64, spentAt time.Duration) error {
-	if spentAt == tokens.LongAgo {
+	if spentAt <= t.own.Load().kindSince {
 		return nil
 	}
 	return adjust(now, Request{Table: t, Key: key, Cost: amount, Verb: Spend}, func(e *entry) {

@@ -11,6 +11,7 @@ import (
 	"github.com/ration-limiter/ration/internal/base/budget"
 	"github.com/ration-limiter/ration/internal/base/keyed"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
 
@@ -51,6 +52,8 @@ type policy struct {
 	// allowances is set if the rule can have them.
 	allowances bool
 	since      time.Duration // when the rule arrived
+	// kindSince is when the rule last changed its kind, or LongAgo. Nothing that was spent by then is refunded.
+	kindSince time.Duration
 }
 
 func newTable(host *host, name string) *Table {
@@ -69,12 +72,19 @@ func (t *Table) Rule() *rules.Rule { return t.own.Load().rule }
 
 // setRule changes the rule. Each entry follows when it is next locked.
 func (t *Table) setRule(now time.Duration, rule *rules.Rule, maxKeys int) {
-	if own := t.own.Load(); own == nil || own.rule != rule {
-		t.own.Store(&policy{
-			host: t.host, table: t, rule: rule, limit: &rule.Limit, maxKeys: int64(maxKeys), since: now,
-			allowances: allowance.Ceiling(rule) > 0 && !t.host.inProcess,
-		})
+	next := &policy{host: t.host, table: t, rule: rule, limit: &rule.Limit, maxKeys: int64(maxKeys), since: now}
+	switch own := t.own.Load(); {
+	case own == nil:
+		next.kindSince = tokens.LongAgo
+	case own.rule == rule:
+		return
+	case own.limit.Kind == rule.Limit.Kind:
+		next.kindSince = own.kindSince
+	default:
+		next.kindSince = now - time.Nanosecond
 	}
+	next.allowances = allowance.Ceiling(rule) > 0 && !t.host.inProcess
+	t.own.Store(next)
 }
 
 func (t *Table) policyFor(key string) (*policy, rules.Match) {

@@ -221,9 +221,9 @@ func TestGreetingsFollowTheSchema(t *testing.T) {
 }
 
 func TestStoredRecordsKeepTheirEncoding(t *testing.T) {
-	const stored = "\x0a\x26" + "\x0a\x06\x0a\x01r\x12\x01k" + "\x12\x18" +
+	const stored = "\x0a\x27" + "\x0a\x06\x0a\x01r\x12\x01k" + "\x12\x19" +
 		"\x08\x02\x10\x02\x18\x05\x20\x04\x28\x0a\x30\x0c\x38\x0e\x40\x10\x48\x12\x50\x14\x58\x16" +
-		"\x78\x01" + // a field of some later version
+		"\xa0\x06\x01" + // a field of some later version
 		"\x18\x18\x20\x01"
 	var read []protocol.Record
 	require.NoError(t, ReadRecords([]byte(stored), func(record protocol.Record) { read = append(read, record) }))

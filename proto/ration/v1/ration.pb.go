@@ -114,8 +114,6 @@ const (
 	// An ask that the report's term admitted while it waited for agents. That term
 	// has counted it, but could tell no later one.
 	Source_SOURCE_GUESSED Source = 3
-	// The agent's allowance for the rule.
-	Source_SOURCE_FROM_ALLOWANCE Source = 4
 )
 
 // Enum value maps for Source.
@@ -125,14 +123,12 @@ var (
 		1: "SOURCE_OVERDRAFT",
 		2: "SOURCE_ADJUSTMENT",
 		3: "SOURCE_GUESSED",
-		4: "SOURCE_FROM_ALLOWANCE",
 	}
 	Source_value = map[string]int32{
-		"SOURCE_FROM_SHARE":     0,
-		"SOURCE_OVERDRAFT":      1,
-		"SOURCE_ADJUSTMENT":     2,
-		"SOURCE_GUESSED":        3,
-		"SOURCE_FROM_ALLOWANCE": 4,
+		"SOURCE_FROM_SHARE": 0,
+		"SOURCE_OVERDRAFT":  1,
+		"SOURCE_ADJUSTMENT": 2,
+		"SOURCE_GUESSED":    3,
 	}
 )
 
@@ -623,8 +619,11 @@ type Report struct {
 	Tickets   []*Ticket  `protobuf:"bytes,18,rep,name=tickets,proto3" json:"tickets,omitempty"`
 	Inquiries []*Inquiry `protobuf:"bytes,19,rep,name=inquiries,proto3" json:"inquiries,omitempty"`
 	// The allowances that have changed. An opening has all that hold anything. They
-	// are taken after the usages.
+	// are taken after the draws.
 	Subscriptions []*Subscription `protobuf:"bytes,20,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	// Each counts as one item, and one more for every 1,024 bytes. They are taken
+	// before the usages.
+	Draws         []*Draws `protobuf:"bytes,21,rep,name=draws,proto3" json:"draws,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -799,6 +798,78 @@ func (x *Report) GetSubscriptions() []*Subscription {
 	return nil
 }
 
+func (x *Report) GetDraws() []*Draws {
+	if x != nil {
+		return x.Draws
+	}
+	return nil
+}
+
+// Draws is calls that an allowance has paid for. A draw is answered with a Level
+// only if it leaves its key more than 1% from full, or the leader has an account for it.
+type Draws struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rule  []byte                 `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	// How long before the report the first was made.
+	Age int64 `protobuf:"zigzag64,2,opt,name=age,proto3" json:"age,omitempty"`
+	// For each call, with numbers as unsigned varints: the length of the key's name,
+	// the name, the tokens, and the milliseconds since the first, rounded up.
+	Packed        []byte `protobuf:"bytes,3,opt,name=packed,proto3" json:"packed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Draws) Reset() {
+	*x = Draws{}
+	mi := &file_ration_v1_ration_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Draws) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Draws) ProtoMessage() {}
+
+func (x *Draws) ProtoReflect() protoreflect.Message {
+	mi := &file_ration_v1_ration_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Draws.ProtoReflect.Descriptor instead.
+func (*Draws) Descriptor() ([]byte, []int) {
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Draws) GetRule() []byte {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *Draws) GetAge() int64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+func (x *Draws) GetPacked() []byte {
+	if x != nil {
+		return x.Packed
+	}
+	return nil
+}
+
 // Subscription is what an agent says of its allowance for a rule: a few tokens of
 // every key that has no override, which it spends without asking. An allowance
 // ends with its stream, and when its rule changes. The roster stores it: see Absent.
@@ -823,7 +894,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_ration_v1_ration_proto_msgTypes[5]
+	mi := &file_ration_v1_ration_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +906,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[5]
+	mi := &file_ration_v1_ration_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +919,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{5}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Subscription) GetRule() []byte {
@@ -908,7 +979,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_ration_v1_ration_proto_msgTypes[6]
+	mi := &file_ration_v1_ration_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +991,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[6]
+	mi := &file_ration_v1_ration_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1004,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{6}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Notice) GetKey() *Key {
@@ -975,7 +1046,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_ration_v1_ration_proto_msgTypes[7]
+	mi := &file_ration_v1_ration_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1058,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[7]
+	mi := &file_ration_v1_ration_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1071,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{7}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Key) GetRule() []byte {
@@ -1030,7 +1101,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_ration_v1_ration_proto_msgTypes[8]
+	mi := &file_ration_v1_ration_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1113,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[8]
+	mi := &file_ration_v1_ration_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1126,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{8}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Share) GetRate() int64 {
@@ -1108,14 +1179,17 @@ type Usage struct {
 	// It is zero for a quiet key.
 	Demand int64 `protobuf:"zigzag64,14,opt,name=demand,proto3" json:"demand,omitempty"`
 	// The cost of a typical call.
-	Cost          int64 `protobuf:"zigzag64,15,opt,name=cost,proto3" json:"cost,omitempty"`
+	Cost int64 `protobuf:"zigzag64,15,opt,name=cost,proto3" json:"cost,omitempty"`
+	// The stock that the agent wishes to keep of a quiet quota key, which the server
+	// tops up once half of it is spent.
+	Standing      int64 `protobuf:"zigzag64,17,opt,name=standing,proto3" json:"standing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_ration_v1_ration_proto_msgTypes[9]
+	mi := &file_ration_v1_ration_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1127,7 +1201,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[9]
+	mi := &file_ration_v1_ration_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1140,7 +1214,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{9}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Usage) GetKey() *Key {
@@ -1255,6 +1329,13 @@ func (x *Usage) GetCost() int64 {
 	return 0
 }
 
+func (x *Usage) GetStanding() int64 {
+	if x != nil {
+		return x.Standing
+	}
+	return 0
+}
+
 // Charge is tokens that were spent or, if negative, that turned out not to be.
 type Charge struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1270,7 +1351,7 @@ type Charge struct {
 
 func (x *Charge) Reset() {
 	*x = Charge{}
-	mi := &file_ration_v1_ration_proto_msgTypes[10]
+	mi := &file_ration_v1_ration_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1363,7 @@ func (x *Charge) String() string {
 func (*Charge) ProtoMessage() {}
 
 func (x *Charge) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[10]
+	mi := &file_ration_v1_ration_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1376,7 @@ func (x *Charge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Charge.ProtoReflect.Descriptor instead.
 func (*Charge) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{10}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Charge) GetTokens() int64 {
@@ -1334,7 +1415,7 @@ type Ask struct {
 
 func (x *Ask) Reset() {
 	*x = Ask{}
-	mi := &file_ration_v1_ration_proto_msgTypes[11]
+	mi := &file_ration_v1_ration_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1427,7 @@ func (x *Ask) String() string {
 func (*Ask) ProtoMessage() {}
 
 func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[11]
+	mi := &file_ration_v1_ration_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1440,7 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ask.ProtoReflect.Descriptor instead.
 func (*Ask) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{11}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Ask) GetId() uint64 {
@@ -1395,7 +1476,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_ration_v1_ration_proto_msgTypes[12]
+	mi := &file_ration_v1_ration_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +1488,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[12]
+	mi := &file_ration_v1_ration_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +1501,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{12}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Part) GetKey() *Key {
@@ -1448,7 +1529,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_ration_v1_ration_proto_msgTypes[13]
+	mi := &file_ration_v1_ration_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +1541,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[13]
+	mi := &file_ration_v1_ration_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1554,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{13}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Cancel) GetId() uint64 {
@@ -1512,7 +1593,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_ration_v1_ration_proto_msgTypes[14]
+	mi := &file_ration_v1_ration_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1524,7 +1605,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[14]
+	mi := &file_ration_v1_ration_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1537,7 +1618,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{14}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Ticket) GetId() uint64 {
@@ -1601,7 +1682,7 @@ type Inquiry struct {
 
 func (x *Inquiry) Reset() {
 	*x = Inquiry{}
-	mi := &file_ration_v1_ration_proto_msgTypes[15]
+	mi := &file_ration_v1_ration_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1694,7 @@ func (x *Inquiry) String() string {
 func (*Inquiry) ProtoMessage() {}
 
 func (x *Inquiry) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[15]
+	mi := &file_ration_v1_ration_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1707,7 @@ func (x *Inquiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
 func (*Inquiry) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{15}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Inquiry) GetId() uint64 {
@@ -1656,7 +1737,7 @@ type Absent struct {
 
 func (x *Absent) Reset() {
 	*x = Absent{}
-	mi := &file_ration_v1_ration_proto_msgTypes[16]
+	mi := &file_ration_v1_ration_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1668,7 +1749,7 @@ func (x *Absent) String() string {
 func (*Absent) ProtoMessage() {}
 
 func (x *Absent) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[16]
+	mi := &file_ration_v1_ration_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1681,7 +1762,7 @@ func (x *Absent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Absent.ProtoReflect.Descriptor instead.
 func (*Absent) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{16}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Absent) GetId() uint64 {
@@ -1745,7 +1826,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_ration_v1_ration_proto_msgTypes[17]
+	mi := &file_ration_v1_ration_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1757,7 +1838,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[17]
+	mi := &file_ration_v1_ration_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +1851,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{17}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Record) GetKey() *Key {
@@ -1841,7 +1922,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_ration_v1_ration_proto_msgTypes[18]
+	mi := &file_ration_v1_ration_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1853,7 +1934,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[18]
+	mi := &file_ration_v1_ration_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1866,7 +1947,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{18}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *State) GetTerm() int64 {
@@ -2023,7 +2104,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_ration_v1_ration_proto_msgTypes[19]
+	mi := &file_ration_v1_ration_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2035,7 +2116,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[19]
+	mi := &file_ration_v1_ration_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2048,7 +2129,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{19}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Update) GetTerm() int64 {
@@ -2188,7 +2269,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_ration_v1_ration_proto_msgTypes[20]
+	mi := &file_ration_v1_ration_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2281,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[20]
+	mi := &file_ration_v1_ration_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2294,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{20}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Seat) GetPosition() int64 {
@@ -2251,7 +2332,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_ration_v1_ration_proto_msgTypes[21]
+	mi := &file_ration_v1_ration_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2263,7 +2344,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[21]
+	mi := &file_ration_v1_ration_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2276,7 +2357,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{21}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -2343,7 +2424,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_ration_v1_ration_proto_msgTypes[22]
+	mi := &file_ration_v1_ration_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2355,7 +2436,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[22]
+	mi := &file_ration_v1_ration_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2368,7 +2449,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{22}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Grant) GetKey() *Key {
@@ -2412,7 +2493,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_ration_v1_ration_proto_msgTypes[23]
+	mi := &file_ration_v1_ration_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2424,7 +2505,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_ration_v1_ration_proto_msgTypes[23]
+	mi := &file_ration_v1_ration_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2437,7 +2518,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_ration_v1_ration_proto_rawDescGZIP(), []int{23}
+	return file_ration_v1_ration_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Level) GetKey() *Key {
@@ -2485,7 +2566,7 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12!\n" +
 	"\frules_digest\x18\x03 \x01(\x04R\vrulesDigest\x12\x16\n" +
 	"\x06failed\x18\x04 \x01(\fR\x06failed\x12\x14\n" +
-	"\x05probe\x18\x06 \x01(\bR\x05probe\"\xf7\x04\n" +
+	"\x05probe\x18\x06 \x01(\bR\x05probe\"\x9f\x05\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x12R\x04term\x12\x12\n" +
@@ -2508,7 +2589,12 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\acancels\x18\r \x03(\v2\x11.ration.v1.CancelR\acancels\x12+\n" +
 	"\atickets\x18\x12 \x03(\v2\x11.ration.v1.TicketR\atickets\x120\n" +
 	"\tinquiries\x18\x13 \x03(\v2\x12.ration.v1.InquiryR\tinquiries\x12=\n" +
-	"\rsubscriptions\x18\x14 \x03(\v2\x17.ration.v1.SubscriptionR\rsubscriptions\"\x90\x01\n" +
+	"\rsubscriptions\x18\x14 \x03(\v2\x17.ration.v1.SubscriptionR\rsubscriptions\x12&\n" +
+	"\x05draws\x18\x15 \x03(\v2\x10.ration.v1.DrawsR\x05draws\"E\n" +
+	"\x05Draws\x12\x12\n" +
+	"\x04rule\x18\x01 \x01(\fR\x04rule\x12\x10\n" +
+	"\x03age\x18\x02 \x01(\x12R\x03age\x12\x16\n" +
+	"\x06packed\x18\x03 \x01(\fR\x06packed\"\x90\x01\n" +
 	"\fSubscription\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\fR\x04rule\x12\x18\n" +
 	"\acallers\x18\x02 \x01(\x12R\acallers\x12\x12\n" +
@@ -2526,7 +2612,7 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"-\n" +
 	"\x05Share\x12\x12\n" +
 	"\x04rate\x18\x01 \x01(\x12R\x04rate\x12\x10\n" +
-	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\xb4\x03\n" +
+	"\x03cap\x18\x02 \x01(\x12R\x03cap\"\xd0\x03\n" +
 	"\x05Usage\x12 \n" +
 	"\x03key\x18\x01 \x01(\v2\x0e.ration.v1.KeyR\x03key\x12+\n" +
 	"\acharges\x18\x02 \x03(\v2\x11.ration.v1.ChargeR\acharges\x12\x15\n" +
@@ -2544,7 +2630,8 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x05level\x18\f \x01(\x12R\x05level\x12\x1a\n" +
 	"\breturned\x18\r \x01(\x12R\breturned\x12\x16\n" +
 	"\x06demand\x18\x0e \x01(\x12R\x06demand\x12\x12\n" +
-	"\x04cost\x18\x0f \x01(\x12R\x04cost\"]\n" +
+	"\x04cost\x18\x0f \x01(\x12R\x04cost\x12\x1a\n" +
+	"\bstanding\x18\x11 \x01(\x12R\bstanding\"]\n" +
 	"\x06Charge\x12\x16\n" +
 	"\x06tokens\x18\x01 \x01(\x12R\x06tokens\x12\x10\n" +
 	"\x03age\x18\x02 \x01(\x12R\x03age\x12)\n" +
@@ -2646,13 +2733,12 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\rCHANGE_RESIZE\x10\x00\x12\x10\n" +
 	"\fCHANGE_CLOSE\x10\x01\x12\x11\n" +
 	"\rCHANGE_REOPEN\x10\x02\x12\x0f\n" +
-	"\vCHANGE_HINT\x10\x03*{\n" +
+	"\vCHANGE_HINT\x10\x03*`\n" +
 	"\x06Source\x12\x15\n" +
 	"\x11SOURCE_FROM_SHARE\x10\x00\x12\x14\n" +
 	"\x10SOURCE_OVERDRAFT\x10\x01\x12\x15\n" +
 	"\x11SOURCE_ADJUSTMENT\x10\x02\x12\x12\n" +
-	"\x0eSOURCE_GUESSED\x10\x03\x12\x19\n" +
-	"\x15SOURCE_FROM_ALLOWANCE\x10\x04*_\n" +
+	"\x0eSOURCE_GUESSED\x10\x03*_\n" +
 	"\aVerdict\x12\x13\n" +
 	"\x0fVERDICT_REFUSED\x10\x00\x12\x14\n" +
 	"\x10VERDICT_ADMITTED\x10\x01\x12\x15\n" +
@@ -2674,7 +2760,7 @@ func file_ration_v1_ration_proto_rawDescGZIP() []byte {
 }
 
 var file_ration_v1_ration_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_ration_v1_ration_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_ration_v1_ration_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_ration_v1_ration_proto_goTypes = []any{
 	(Change)(0),           // 0: ration.v1.Change
 	(Source)(0),           // 1: ration.v1.Source
@@ -2684,72 +2770,74 @@ var file_ration_v1_ration_proto_goTypes = []any{
 	(*Replicas)(nil),      // 5: ration.v1.Replicas
 	(*Hello)(nil),         // 6: ration.v1.Hello
 	(*Report)(nil),        // 7: ration.v1.Report
-	(*Subscription)(nil),  // 8: ration.v1.Subscription
-	(*Notice)(nil),        // 9: ration.v1.Notice
-	(*Key)(nil),           // 10: ration.v1.Key
-	(*Share)(nil),         // 11: ration.v1.Share
-	(*Usage)(nil),         // 12: ration.v1.Usage
-	(*Charge)(nil),        // 13: ration.v1.Charge
-	(*Ask)(nil),           // 14: ration.v1.Ask
-	(*Part)(nil),          // 15: ration.v1.Part
-	(*Cancel)(nil),        // 16: ration.v1.Cancel
-	(*Ticket)(nil),        // 17: ration.v1.Ticket
-	(*Inquiry)(nil),       // 18: ration.v1.Inquiry
-	(*Absent)(nil),        // 19: ration.v1.Absent
-	(*Record)(nil),        // 20: ration.v1.Record
-	(*State)(nil),         // 21: ration.v1.State
-	(*Update)(nil),        // 22: ration.v1.Update
-	(*Seat)(nil),          // 23: ration.v1.Seat
-	(*Answer)(nil),        // 24: ration.v1.Answer
-	(*Grant)(nil),         // 25: ration.v1.Grant
-	(*Level)(nil),         // 26: ration.v1.Level
+	(*Draws)(nil),         // 8: ration.v1.Draws
+	(*Subscription)(nil),  // 9: ration.v1.Subscription
+	(*Notice)(nil),        // 10: ration.v1.Notice
+	(*Key)(nil),           // 11: ration.v1.Key
+	(*Share)(nil),         // 12: ration.v1.Share
+	(*Usage)(nil),         // 13: ration.v1.Usage
+	(*Charge)(nil),        // 14: ration.v1.Charge
+	(*Ask)(nil),           // 15: ration.v1.Ask
+	(*Part)(nil),          // 16: ration.v1.Part
+	(*Cancel)(nil),        // 17: ration.v1.Cancel
+	(*Ticket)(nil),        // 18: ration.v1.Ticket
+	(*Inquiry)(nil),       // 19: ration.v1.Inquiry
+	(*Absent)(nil),        // 20: ration.v1.Absent
+	(*Record)(nil),        // 21: ration.v1.Record
+	(*State)(nil),         // 22: ration.v1.State
+	(*Update)(nil),        // 23: ration.v1.Update
+	(*Seat)(nil),          // 24: ration.v1.Seat
+	(*Answer)(nil),        // 25: ration.v1.Answer
+	(*Grant)(nil),         // 26: ration.v1.Grant
+	(*Level)(nil),         // 27: ration.v1.Level
 }
 var file_ration_v1_ration_proto_depIdxs = []int32{
 	6,  // 0: ration.v1.AgentMessage.hello:type_name -> ration.v1.Hello
 	7,  // 1: ration.v1.AgentMessage.report:type_name -> ration.v1.Report
-	22, // 2: ration.v1.ServerMessage.update:type_name -> ration.v1.Update
+	23, // 2: ration.v1.ServerMessage.update:type_name -> ration.v1.Update
 	5,  // 3: ration.v1.ServerMessage.replicas:type_name -> ration.v1.Replicas
-	20, // 4: ration.v1.Report.records:type_name -> ration.v1.Record
-	12, // 5: ration.v1.Report.usages:type_name -> ration.v1.Usage
-	14, // 6: ration.v1.Report.asks:type_name -> ration.v1.Ask
-	16, // 7: ration.v1.Report.cancels:type_name -> ration.v1.Cancel
-	17, // 8: ration.v1.Report.tickets:type_name -> ration.v1.Ticket
-	18, // 9: ration.v1.Report.inquiries:type_name -> ration.v1.Inquiry
-	8,  // 10: ration.v1.Report.subscriptions:type_name -> ration.v1.Subscription
-	10, // 11: ration.v1.Notice.key:type_name -> ration.v1.Key
-	0,  // 12: ration.v1.Notice.change:type_name -> ration.v1.Change
-	10, // 13: ration.v1.Usage.key:type_name -> ration.v1.Key
-	13, // 14: ration.v1.Usage.charges:type_name -> ration.v1.Charge
-	11, // 15: ration.v1.Usage.held:type_name -> ration.v1.Share
-	1,  // 16: ration.v1.Charge.source:type_name -> ration.v1.Source
-	15, // 17: ration.v1.Ask.parts:type_name -> ration.v1.Part
-	10, // 18: ration.v1.Part.key:type_name -> ration.v1.Key
-	10, // 19: ration.v1.Cancel.key:type_name -> ration.v1.Key
-	10, // 20: ration.v1.Ticket.key:type_name -> ration.v1.Key
-	12, // 21: ration.v1.Absent.usages:type_name -> ration.v1.Usage
-	17, // 22: ration.v1.Absent.tickets:type_name -> ration.v1.Ticket
-	8,  // 23: ration.v1.Absent.subscriptions:type_name -> ration.v1.Subscription
-	10, // 24: ration.v1.Record.key:type_name -> ration.v1.Key
-	21, // 25: ration.v1.Record.state:type_name -> ration.v1.State
-	9,  // 26: ration.v1.Update.notices:type_name -> ration.v1.Notice
-	23, // 27: ration.v1.Update.seats:type_name -> ration.v1.Seat
-	24, // 28: ration.v1.Update.answers:type_name -> ration.v1.Answer
-	25, // 29: ration.v1.Update.grants:type_name -> ration.v1.Grant
-	26, // 30: ration.v1.Update.levels:type_name -> ration.v1.Level
-	17, // 31: ration.v1.Update.tickets:type_name -> ration.v1.Ticket
-	2,  // 32: ration.v1.Answer.verdict:type_name -> ration.v1.Verdict
-	21, // 33: ration.v1.Answer.states:type_name -> ration.v1.State
-	10, // 34: ration.v1.Grant.key:type_name -> ration.v1.Key
-	11, // 35: ration.v1.Grant.share:type_name -> ration.v1.Share
-	10, // 36: ration.v1.Level.key:type_name -> ration.v1.Key
-	21, // 37: ration.v1.Level.state:type_name -> ration.v1.State
-	3,  // 38: ration.v1.Ration.Connect:input_type -> ration.v1.AgentMessage
-	4,  // 39: ration.v1.Ration.Connect:output_type -> ration.v1.ServerMessage
-	39, // [39:40] is the sub-list for method output_type
-	38, // [38:39] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	21, // 4: ration.v1.Report.records:type_name -> ration.v1.Record
+	13, // 5: ration.v1.Report.usages:type_name -> ration.v1.Usage
+	15, // 6: ration.v1.Report.asks:type_name -> ration.v1.Ask
+	17, // 7: ration.v1.Report.cancels:type_name -> ration.v1.Cancel
+	18, // 8: ration.v1.Report.tickets:type_name -> ration.v1.Ticket
+	19, // 9: ration.v1.Report.inquiries:type_name -> ration.v1.Inquiry
+	9,  // 10: ration.v1.Report.subscriptions:type_name -> ration.v1.Subscription
+	8,  // 11: ration.v1.Report.draws:type_name -> ration.v1.Draws
+	11, // 12: ration.v1.Notice.key:type_name -> ration.v1.Key
+	0,  // 13: ration.v1.Notice.change:type_name -> ration.v1.Change
+	11, // 14: ration.v1.Usage.key:type_name -> ration.v1.Key
+	14, // 15: ration.v1.Usage.charges:type_name -> ration.v1.Charge
+	12, // 16: ration.v1.Usage.held:type_name -> ration.v1.Share
+	1,  // 17: ration.v1.Charge.source:type_name -> ration.v1.Source
+	16, // 18: ration.v1.Ask.parts:type_name -> ration.v1.Part
+	11, // 19: ration.v1.Part.key:type_name -> ration.v1.Key
+	11, // 20: ration.v1.Cancel.key:type_name -> ration.v1.Key
+	11, // 21: ration.v1.Ticket.key:type_name -> ration.v1.Key
+	13, // 22: ration.v1.Absent.usages:type_name -> ration.v1.Usage
+	18, // 23: ration.v1.Absent.tickets:type_name -> ration.v1.Ticket
+	9,  // 24: ration.v1.Absent.subscriptions:type_name -> ration.v1.Subscription
+	11, // 25: ration.v1.Record.key:type_name -> ration.v1.Key
+	22, // 26: ration.v1.Record.state:type_name -> ration.v1.State
+	10, // 27: ration.v1.Update.notices:type_name -> ration.v1.Notice
+	24, // 28: ration.v1.Update.seats:type_name -> ration.v1.Seat
+	25, // 29: ration.v1.Update.answers:type_name -> ration.v1.Answer
+	26, // 30: ration.v1.Update.grants:type_name -> ration.v1.Grant
+	27, // 31: ration.v1.Update.levels:type_name -> ration.v1.Level
+	18, // 32: ration.v1.Update.tickets:type_name -> ration.v1.Ticket
+	2,  // 33: ration.v1.Answer.verdict:type_name -> ration.v1.Verdict
+	22, // 34: ration.v1.Answer.states:type_name -> ration.v1.State
+	11, // 35: ration.v1.Grant.key:type_name -> ration.v1.Key
+	12, // 36: ration.v1.Grant.share:type_name -> ration.v1.Share
+	11, // 37: ration.v1.Level.key:type_name -> ration.v1.Key
+	22, // 38: ration.v1.Level.state:type_name -> ration.v1.State
+	3,  // 39: ration.v1.Ration.Connect:input_type -> ration.v1.AgentMessage
+	4,  // 40: ration.v1.Ration.Connect:output_type -> ration.v1.ServerMessage
+	40, // [40:41] is the sub-list for method output_type
+	39, // [39:40] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_ration_v1_ration_proto_init() }
@@ -2774,7 +2862,7 @@ func file_ration_v1_ration_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ration_v1_ration_proto_rawDesc), len(file_ration_v1_ration_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
