@@ -48,16 +48,17 @@ func (m *move) restock() {
 	if m.scarcity.scarce || m.Lossy || m.Queued > 0 {
 		return
 	}
+	evenPart := max(m.room.Cap/int64(max(len(m.list), 1)), 1)
 	for _, h := range m.list {
-		has := max(h.level, 0)
-		if 2*has > h.standing || !h.ready() || h.withdrawn || h.granted.Rate > 0 || m.onProbation(h) {
+		has, wished := max(h.level, 0), min(h.standing, evenPart)
+		if 2*has > wished || !h.ready() || h.withdrawn || h.granted.Rate > 0 || m.onProbation(h) {
 			continue
 		}
 		spare := m.reserve.Level
 		if !m.Borrowed {
 			spare /= stockDivisor
 		}
-		if amount := min(h.standing-has, spare, m.room.Cap-m.lent.Cap); amount > 0 {
+		if amount := min(wished-has, spare, m.room.Cap-m.lent.Cap); amount > 0 {
 			m.grant(h, allocator.Share{Cap: max(h.granted.Cap, has+amount)}, amount)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ration-limiter/ration/internal/agent/core"
 	"github.com/ration-limiter/ration/internal/protocol"
+	"github.com/ration-limiter/ration/rules"
 )
 
 const (
@@ -20,7 +21,8 @@ const (
 	subscribed = 3 * time.Second
 )
 
-// crowdSubjects are of each sort of bucket that allowances tell apart. Some edits only give keys overrides.
+// crowdSubjects are of each sort of bucket that allowances tell apart, and a quota with standing stock.
+// Some edits only give keys overrides.
 func crowdSubjects() []subject {
 	const overrides = ", overrides: [{key: k1, limit: 20/min}, {key: k2*, limit: 3/10s}]"
 	return []subject{
@@ -30,6 +32,7 @@ func crowdSubjects() []subject {
 		{name: "fast", limit: "limit: 20/s, burst: 60", lowered: "limit: 10/s, burst: 20", options: "on_outage: deny", perSecond: 20, maxCost: 1},
 		{name: "second", limit: "limit: 60/s", lowered: "limit: 30/s", options: "on_outage: local", perSecond: 60, maxCost: 1},
 		{name: "tokens", limit: "limit: 900/min", lowered: "quota: 300/month", options: "on_outage: local", perSecond: 10, maxCost: 9},
+		{name: "plan", limit: "quota: 8000/day", lowered: "quota: 2000/day", options: "on_outage: local", perSecond: 10, maxCost: 2},
 	}
 }
 
@@ -110,10 +113,14 @@ func (t *trial) spend(a *agent, s *subject, part protocol.Part) {
 // requireLocality checks that quiet keys are decided in memory again.
 func (t *trial) requireLocality(s *subject) error {
 	const calls, gap = 240, 50 * time.Millisecond
-	var asked int
+	keys, mayAsk, asked := 2*calls, 0, 0
+	if s.kind() == rules.Quota {
+		// Only customers who return are local, and a daemon has few tokens for three callers.
+		keys, mayAsk = 4, calls/4
+	}
 	for i := range 2 * calls {
 		a := t.anyCaller()
-		parts := []protocol.Part{{Key: s.key(s.keys + i), Cost: 1}}
+		parts := []protocol.Part{{Key: s.key(s.keys + i%keys), Cost: 1}}
 		a.do(func() {
 			a.decide(core.Spend, parts, func(r result) {
 				if i >= 3*calls/2 && (r.asked || !r.Allowed) {
@@ -123,7 +130,7 @@ func (t *trial) requireLocality(s *subject) error {
 		})
 		t.run(gap / 2)
 	}
-	if asked > 0 {
+	if asked > mayAsk {
 		return fmt.Errorf("after the faults, %d of %d calls on new keys of rule %s ask or are refused", asked, calls/2, s.name)
 	}
 	return nil
