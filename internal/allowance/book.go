@@ -39,10 +39,11 @@ type Book struct {
 	booked, lost, shrinks atomic.Int64
 	sent                  atomic.Int64
 
-	mu     sync.Mutex
-	list   []*subscriber
-	index  map[*session.Member]*subscriber
-	closed map[string]struct{}
+	mu          sync.Mutex
+	list        []*subscriber
+	index       map[*session.Member]*subscriber
+	closed      map[string]struct{}
+	closedBytes int
 }
 
 // subscriber is a member's part in a rule.

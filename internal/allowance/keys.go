@@ -6,21 +6,25 @@ import (
 	"github.com/ration-limiter/ration/internal/protocol"
 )
 
-// MaxClosed is the most closed keys of one rule. Every subscriber keeps them all.
-const MaxClosed = 20_000
+// A rule has at most maxClosed closed keys, with names of maxClosedBytes in all. Every daemon keeps them.
+const maxClosed, maxClosedBytes = 20_000, 2 << 20
 
 // Close takes a key out of every allowance, and returns the serial with which
 // subscribers confirm that. It reports false if too many keys are closed.
 func (b *Book) Close(name string) (serial uint64, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.closed) >= MaxClosed {
-		return 0, false
+	serial = b.serials.Add(1)
+	if _, known := b.closed[name]; !known {
+		if len(b.closed) >= maxClosed || b.closedBytes+len(name) > maxClosedBytes {
+			return serial, false
+		}
+		b.closedBytes += len(name)
 	}
 	if b.closed == nil {
 		b.closed = map[string]struct{}{}
 	}
-	name, serial = strings.Clone(name), b.serials.Add(1)
+	name = strings.Clone(name)
 	b.closed[name] = struct{}{}
 	b.tell(protocol.Notice{Key: protocol.Key{Rule: b.rule, Name: name}, Change: protocol.Close, Serial: serial})
 	return serial, true
@@ -30,7 +34,10 @@ func (b *Book) Close(name string) (serial uint64, ok bool) {
 func (b *Book) Reopen(name string, level int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delete(b.closed, name)
+	if _, known := b.closed[name]; known {
+		b.closedBytes -= len(name)
+		delete(b.closed, name)
+	}
 	b.tell(protocol.Notice{Key: protocol.Key{Rule: b.rule, Name: strings.Clone(name)}, Change: protocol.Reopen, Tokens: level})
 }
 
@@ -38,7 +45,7 @@ func (b *Book) Reopen(name string, level int64) {
 func (b *Book) ForgetClosed() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.closed = nil
+	b.closed, b.closedBytes = nil, 0
 }
 
 // Hint tells a key's level to the subscribers that keep up with their updates.

@@ -33,9 +33,9 @@ type allowances struct {
 	// edit, and so also for keys that have an override now.
 	anyKey atomic.Bool
 	// searchedAt is when low keys were last looked for.
-	searchedAt atomic.Int64
-	restUntil  atomic.Int64
-	charges    atomic.Int64
+	searchedAt           atomic.Int64
+	stoppedAt, restUntil atomic.Int64
+	charges              atomic.Int64
 
 	// losses is nil until allowances have started. stored is set once etcd has them, which
 	// tells the next leader that there may have been slots, and inherited if it told this one.
@@ -59,6 +59,9 @@ type allowanceCost struct {
 // stop ends the allowances, for a while at least.
 func (al *allowances) stop(now, rest time.Duration) {
 	al.restUntil.Store(max(al.restUntil.Load(), int64(now+rest)))
+	if al.book.Ceiling() > 0 {
+		al.stoppedAt.Store(int64(now))
+	}
 	al.book.Stop()
 }
 
@@ -126,7 +129,7 @@ func (l *Ledger) reviewAllowances(at tokens.Moment) {
 	for _, t := range l.subscribed.All() {
 		l.divideAllowances(at, t)
 	}
-	l.subscribed.Prune(func(t *table) bool { return t.allowances.book.Empty() })
+	l.subscribed.Prune(func(t *table) bool { return t.allowances.book.Empty() && t.allowances.book.Ceiling() == 0 })
 }
 
 func (l *Ledger) divideAllowances(at tokens.Moment, t *table) {
@@ -137,20 +140,25 @@ func (l *Ledger) divideAllowances(at tokens.Moment, t *table) {
 	if al.costly(at.Now) {
 		al.stop(at.Now, costlyRest)
 	}
-	if book.Ceiling() == 0 && (book.Booked() > 0 || !l.mayStart(at.Now, t)) {
+	starts := book.Ceiling() == 0
+	if starts && (book.Booked() > 0 || !l.mayStart(at.Now, t)) {
 		return
 	}
 	ceiling := allowance.Ceiling(t.rule.Load())
 	// What dead subscribers may have spent must refill before others get it.
 	room := max(ceiling-al.losses.Load().lacks(at.Now), 0)
 	if book.Shrink(room, 0) == 0 {
-		book.Stop()
+		al.stop(at.Now, 0)
 		return
 	}
-	if book.Ceiling() == 0 {
+	if starts {
 		book.Start(ceiling)
 		al.beginLosses(at.Now)
 		al.search = search{wanted: true}
+	}
+	if t.hashed.live.Load() > 0 { // Any later bucket finds the book started, and stops it.
+		al.stop(at.Now, costlyRest)
+		return
 	}
 	l.searchLowKeys(at, t)
 	if !al.search.complete {

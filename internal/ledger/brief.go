@@ -162,9 +162,13 @@ func (f *shelf) dropIdleSlots(now time.Duration) {
 	case now < b.until+slotsRest:
 		f.idleAt = min(f.idleAt, b.until+slotsRest)
 	default:
-		f.census.memory.Add(-int64(len(b.slots)) * slotBytes)
-		*b = briefKeys{}
+		f.dropSlots()
 	}
+}
+
+func (f *shelf) dropSlots() {
+	f.census.memory.Add(-int64(len(f.brief.slots)) * slotBytes)
+	f.brief = briefKeys{}
 }
 
 // hasSlot reports whether a key must have an account of its own, to take over what its slot lacks.

@@ -3,6 +3,7 @@ package ledger
 import (
 	"time"
 
+	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/tokens"
 	"github.com/ration-limiter/ration/rules"
 )
@@ -39,8 +40,18 @@ type closure struct {
 	confirmed bool
 	// stranded of what is set aside lies with subscribers whose streams have ended.
 	stranded int64
-	// By the last hint, which was sent at hintedAt, the key is full at hintedFull.
-	hintedAt, hintedFull time.Duration
+	closedAt time.Duration
+	hint     hint
+}
+
+// hint is the last level that subscribers were told. By it, the key is full at fullAt.
+type hint struct {
+	level      int64
+	at, fullAt time.Duration
+}
+
+func (a *account) currentHint(at tokens.Moment) hint {
+	return hint{level: a.pool.Level(), at: at.Now, fullAt: tokens.Add(at.Now, a.pool.Until(at, a.limit().Burst))}
 }
 
 func (a *account) closed() bool { return a.extra != nil && a.extra.closure.serial != 0 }
@@ -131,7 +142,7 @@ func (a *account) close(at tokens.Moment) {
 		serial, closed = al.book.Close(a.Name())
 	}
 	if closed {
-		a.needExtra().closure = closure{serial: serial}
+		a.needExtra().closure = closure{serial: serial, closedAt: at.Now}
 	} else {
 		al.stop(at.Now, costlyRest)
 	}
@@ -144,9 +155,13 @@ func (a *account) hint(at tokens.Moment) {
 	if a.pool.Level() >= limit.Burst-limit.Burst/hintDivisor {
 		return
 	}
-	c, full := &a.needExtra().closure, at.Now+a.pool.Until(at, limit.Burst)
-	if int64(c.hintedAt) < al.searchedAt.Load() || full-max(c.hintedFull, at.Now) > hintSpan(limit) {
-		c.hintedAt, c.hintedFull = at.Now, full
+	last := &a.needExtra().closure.hint
+	assumed := limit.Burst
+	if at.Now < last.fullAt && int64(last.at) >= al.searchedAt.Load() {
+		assumed = last.level + tokens.Refilled(limit.Rate, at.Now-last.at)
+	}
+	if assumed-a.pool.Level() > limit.Burst/hintDivisor {
+		*last = a.currentHint(at)
 		al.book.Hint(a.Name(), a.pool.Level())
 	}
 }
@@ -161,7 +176,7 @@ func (a *account) reopen(at tokens.Moment) {
 	if matters && (book.Ceiling() == 0 || !a.canSpare(at.Now, (a.limit().Burst+book.Ceiling())/2)) {
 		return
 	}
-	a.extra.closure = closure{hintedAt: at.Now, hintedFull: at.Now + a.pool.Until(at, a.limit().Burst)}
+	a.extra.closure = closure{hint: a.currentHint(at)}
 	a.advance(at)
 	book.Reopen(a.Name(), a.pool.Level())
 }
@@ -180,6 +195,16 @@ func (l *Ledger) weighAllowances(at tokens.Moment, a *account, ask *heldAsk, cos
 		return lacking
 	case a.closed() && a.pool.Level()-a.extra.closure.stranded < cost:
 		return lacking
+	case at.Now-l.subscribersToldAt(a) > protocol.MaxHold+ask.link.Member().RoundTrip():
+		return lacking // One silent subscriber must not hold up every ask.
 	}
 	return coming
+}
+
+// subscribersToldAt returns when they were told to give up what the key has set aside.
+func (l *Ledger) subscribersToldAt(a *account) time.Duration {
+	if a.closed() {
+		return a.extra.closure.closedAt
+	}
+	return time.Duration(max(a.table.allowances.stoppedAt.Load(), l.recovery.endedAt.Load()))
 }

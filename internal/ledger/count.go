@@ -186,9 +186,11 @@ func (c *count) settle(at tokens.Moment, charge protocol.Charge, when time.Durat
 // settleAside is settle for tokens that were set aside. If they may be from under an
 // earlier limit they make no debt, like those of an outdated share.
 func (c *count) settleAside(at tokens.Moment, amount int64, when time.Duration, outdated bool) {
-	before := c.pool.Level()
 	c.chargePool(at, protocol.Charge{Tokens: amount, Source: protocol.FromShare}, when, outdated)
-	c.followPoolDown(before)
+	if book := c.tokenBook(); book != nil {
+		// The refill that has paid the pool may be a share's. The next topUp gives back what is not.
+		book.Credit(-amount)
+	}
 }
 
 // writeOff withholds tokens that a dead subscriber may have spent. They make no debt.

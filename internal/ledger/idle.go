@@ -113,6 +113,10 @@ func (l *Ledger) sweep(at tokens.Moment, s *shard, f *shelf) {
 // dropShelves forgets the empty shelves of tables that a rulebook has left out.
 func (s *shard) dropShelves(book *rulebook) {
 	s.shelves = slices.DeleteFunc(s.shelves, func(f *shelf) bool {
-		return book.tables[f.table.rule.Load().Name] != f.table && f.census.live.Load() == 0
+		dropped := book.tables[f.table.rule.Load().Name] != f.table && f.census.live.Load() == 0
+		if dropped {
+			f.dropSlots()
+		}
+		return dropped
 	})
 }

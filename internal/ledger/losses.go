@@ -91,7 +91,9 @@ func (l *Ledger) writeOffLost(t *table, when time.Duration) {
 	next.grace = max(next.at+next.grace-when, 0)
 	next.total, next.limit, next.at = tokens.Sum(next.total, amount), t.rule.Load().Limit, when
 	next.span = longestLoss
-	next.keepUpWith(&next.limit)
+	if next.limit.Kind == rules.Bucket {
+		next.span = tokens.TimeFor(next.limit.Rate, next.amount)
+	}
 	next.grace = max(next.grace, tokens.TimeFor(next.limit.Rate, briefLack(&next.limit)))
 	if al.anyKey.Load() {
 		next.totalForAny, next.grace = next.total, max(next.grace, protocol.Lease)

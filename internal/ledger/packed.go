@@ -81,7 +81,7 @@ func (e *evidence) holdsRefunds() bool { return e != nil && e.news != nil && e.n
 func (a *account) pack(p *packing.Packer, limit *rules.Limit) {
 	hasEvidence, hasExtra := a.evidence != nil, a.extra != nil
 	hasPart := hasExtra && a.extra.part != nil
-	hasPaid, hinted := a.paid != 0, hasExtra && a.extra.closure.hintedFull != 0
+	hasPaid, hinted := a.paid != 0, hasExtra && a.extra.closure.hint.fullAt != 0
 	p.Flags(&hasEvidence, &hasExtra, &hasPart, &hasPaid, &hinted)
 	if hasPaid {
 		packing.Int(p, &a.paid)
@@ -99,8 +99,10 @@ func (a *account) pack(p *packing.Packer, limit *rules.Limit) {
 		packing.Int(p, &extra.turns.next)
 	}
 	if hinted {
-		packing.Int(p, &a.extra.closure.hintedAt)
-		packing.Near(p, &a.extra.closure.hintedFull, a.extra.closure.hintedAt)
+		hint := &a.extra.closure.hint
+		packing.Near(p, &hint.level, limit.Burst)
+		packing.Int(p, &hint.at)
+		packing.Near(p, &hint.fullAt, hint.at)
 	}
 	if hasPart {
 		packing.Need(&a.extra.part).pack(p)
@@ -131,7 +133,7 @@ func (e *evidence) pack(p *packing.Packer, limit *rules.Limit) {
 
 // trim lets go of an extra whose times have all passed.
 func (a *account) trim(now time.Duration) {
-	if e := a.extra; e != nil && max(e.pausedUntil, e.keepUntil, e.turns.next, e.closure.hintedFull) <= now {
+	if e := a.extra; e != nil && max(e.pausedUntil, e.keepUntil, e.turns.next, e.closure.hint.fullAt) <= now {
 		a.extra = nil
 	}
 }

@@ -9,8 +9,12 @@ import (
 	"github.com/ration-limiter/ration/rules"
 )
 
-// drawBytesPerItem is how many bytes of Draws count as one item of a report.
-const drawBytesPerItem = 1024
+const (
+	// MaxDrawBytes is the longest that one Draws is packed.
+	MaxDrawBytes = 16 << 10
+	// drawBytesPerItem of them count as one item of a report.
+	drawBytesPerItem = 1024
+)
 
 // Draws is calls that an allowance has paid for. They are the commonest thing in a
 // report, and are packed: the agent writes each once, and only the leader reads it.
@@ -59,7 +63,7 @@ func (d *Draws) valid() bool {
 			return false
 		}
 	}
-	return within(MaxAge, d.Age)
+	return len(d.Packed) <= MaxDrawBytes && within(MaxAge, d.Age)
 }
 
 func readDraw(rest *string) (name string, amount, millis int64, ok bool) {

@@ -12,8 +12,8 @@ import (
 const (
 	// drawParts lets that many cores draw at once.
 	drawParts = 8
-	// maxLot is the most bytes of draws in one piece of a report.
-	maxLot = 8 << 10
+	// A log is full at maxLot bytes, which leaves room for one more draw.
+	maxLot = protocol.MaxDrawBytes / 2
 	// drawBytes is what a draw costs without its name, until it is renewed.
 	drawBytes = 64
 )
@@ -54,6 +54,8 @@ type drawLog struct {
 	from   time.Duration
 	packed []byte
 	drawn  []drawn
+	// generation is that of the allowance which paid for them.
+	generation uint32
 }
 
 type drawn struct {
@@ -106,7 +108,11 @@ func (d *draws) draw(now time.Duration, policy *policy, key string, cost int64, 
 
 // seal ends a part's log, which counts against the budget from then on.
 func (d *draws) seal(p *drawPart) {
+	if len(p.log.drawn) == 0 {
+		return
+	}
 	d.host.memory.draws.Add(p.log.bytes())
+	p.log.generation = p.generation
 	p.full, p.log = append(p.full, p.log), newLog()
 }
 
@@ -172,6 +178,7 @@ func (d *draws) setClosed(key string, closed bool) {
 // end forgets the keys of an allowance that has ended. Its logs are still to be sent.
 func (d *draws) end() {
 	d.each(func(p *drawPart) {
+		d.seal(p)
 		p.size, p.keys = 0, nil
 		p.generation++
 	})
@@ -181,8 +188,7 @@ func (d *draws) end() {
 type lot struct {
 	rule string
 	drawLog
-	part       *drawPart
-	generation uint32
+	part *drawPart
 	// seq is the report that has it.
 	seq uint64
 }
@@ -193,11 +199,9 @@ func (d *draws) takeLots(rule string, lots []lot) []lot {
 		return lots
 	}
 	d.each(func(p *drawPart) {
-		if len(p.log.drawn) > 0 {
-			d.seal(p)
-		}
+		d.seal(p)
 		for _, log := range p.full {
-			lots = append(lots, lot{rule: rule, drawLog: log, part: p, generation: p.generation})
+			lots = append(lots, lot{rule: rule, drawLog: log, part: p})
 		}
 		clear(p.full)
 		p.full = p.full[:0]

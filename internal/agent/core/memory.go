@@ -50,6 +50,9 @@ func (m *memory) windowFull() bool { return m.session.UnackedBytes() >= m.maxBac
 
 func (m *memory) drawsFull() bool { return m.draws.Load() >= drawBacklogs*m.maxBacklog }
 
+// drawsOverflow can be true on a daemon, whose processes go by their own budgets.
+func (m *memory) drawsOverflow() bool { return m.draws.Load() >= 2*drawBacklogs*m.maxBacklog }
+
 // hasRoomForHints leaves half of the budget to the keys that are called here.
 func (m *memory) hasRoomForHints() bool { return m.used() < m.size/2 }
 

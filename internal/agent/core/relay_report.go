@@ -34,10 +34,10 @@ func (relayHandler) Record(*session.Report, *protocol.Record) {}
 // Draws passes them on as they are. Those of a process that has nothing booked were written
 // off, with that process or with an earlier daemon.
 func (h relayHandler) Draws(r *session.Report, draws *protocol.Draws) {
-	if r.Fresh && r.Term == h.term && r.Link.Member().HasAllowance() {
+	if t := h.core.anyTable(draws.Rule); t != nil && r.Fresh && r.Term == h.term && r.Link.Member().HasAllowance() {
 		log := drawLog{from: r.Now - r.Delay - tokens.AtLeast(draws.Age), packed: []byte(draws.Packed)}
 		h.core.host.memory.draws.Add(log.bytes())
-		h.relayed.add(lot{rule: draws.Rule, drawLog: log})
+		h.relayed.add(lot{rule: t.name, drawLog: log})
 	}
 }
 

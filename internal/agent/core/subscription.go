@@ -57,13 +57,13 @@ func (t *Table) applyNotice(now time.Duration, notice *protocol.Notice) {
 	switch {
 	case notice.Change == protocol.Resize && notice.Tokens <= 0:
 		t.endAllowance()
+	case notice.Change == protocol.Close: // Even a daemon that is leaving must wait for its processes to confirm it.
+		t.closeKey(notice.Key.Name)
 	case s.stage == leaving:
 	case notice.Change == protocol.Resize:
 		s.size = min(notice.Tokens, rules.MaxTokens)
 		s.held = max(s.held, s.size)
 		s.lent.Start(s.size)
-	case notice.Change == protocol.Close:
-		t.closeKey(notice.Key.Name)
 	case notice.Change == protocol.Reopen:
 		t.hearOfKey(now, notice, true)
 		s.draws.setClosed(notice.Key.Name, false)
@@ -77,13 +77,15 @@ func (t *Table) applyNotice(now time.Duration, notice *protocol.Notice) {
 
 func (t *Table) closeKey(name string) {
 	s := &t.subscription
+	s.draws.setClosed(name, true)
+	if t.host.relay.Load() == nil {
+		return
+	}
 	serial, kept := s.lent.Close(name)
 	if !kept {
 		t.leave() // No server closes so many.
-		return
 	}
 	s.confirmer.passedOn = serial
-	s.draws.setClosed(name, true)
 }
 
 func (t *Table) hearOfKey(now time.Duration, notice *protocol.Notice, exact bool) {
@@ -145,7 +147,7 @@ func (t *Table) reviewSubscription(now time.Duration, flushes *flushes) protocol
 	}
 	unfit := t.Deleted() || !t.own.Load().allowances || t.host.closing.Load()
 	// Should the server have renewed what a dead process held, the daemon could not tell.
-	if said.Callers == 0 || unfit || s.lent.Lost() > 0 {
+	if said.Callers == 0 || unfit || s.lent.Lost() > 0 || s.lent.Booked() > 0 && t.host.memory.drawsOverflow() {
 		t.leave()
 		said.Callers, said.Cost = 0, 0
 	}
