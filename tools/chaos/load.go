@@ -17,6 +17,7 @@ const rulesYAML = `rules:
   - {name: under, limit: 1000/s}
   - {name: strict, limit: 50/s, strict: true}
   - {name: probe, limit: 10/s}
+  - {name: crowd, limit: 120/min}
   - {name: daily, limit: 1000/day}
   - {name: monthly, quota: 1000/month}
   - {name: plan, quota: 100000/month}
@@ -72,6 +73,8 @@ func (l *load) start(ctx context.Context) {
 	// This is twice the limit, which may not be exceeded even in an outage.
 	l.offer(ctx, l.newLog("strict"), steady(100, 3))
 	l.offer(ctx, l.probe, probes)
+	// Most of these keys are decided from allowances, and the busiest few are over their limit.
+	l.offer(ctx, l.newLog("crowd"), sim.Load{Hosts: doors, Duration: forever, PerSecond: 200, Keys: 2000, Zipf: 1}.Arrivals(4))
 }
 
 // newLog returns a record for calls of a rule. It is audited when the run ends.
