@@ -47,6 +47,7 @@ func (s *session) explain(r request) error {
 		row(w, "Because:", reason(e))
 		if e.Limit.Kind != rules.Unlimited.String() {
 			writeLevel(w, e)
+			writeLocality(w, e)
 			writeHosts(w, e)
 		}
 	})

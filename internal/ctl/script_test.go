@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -44,7 +45,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"leader": startLeader, "standby": startStandby, "load": startLoad,
-			"exits": exits, "until": until, "capture": capture,
+			"exits": exits, "until": until, "capture": capture, "metric": awaitMetric,
 			"setrules": func(ts *testscript.TestScript, _ bool, args []string) {
 				worldOf(ts).leader.SetRules(ts.ReadFile(args[0]))
 			},
@@ -74,15 +75,24 @@ func startStandby(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("STANDBY", worldOf(ts).leader.Add().URL)
 }
 
-// load NAME RULE KEY has an agent call until the script ends.
+// metric SAMPLE VALUE waits until the leader gives that value.
+func awaitMetric(ts *testscript.TestScript, _ bool, args []string) {
+	value, err := strconv.ParseFloat(args[1], 64)
+	ts.Check(err)
+	worldOf(ts).leader.AwaitMetric(args[0], value)
+}
+
+// load NAME RULE KEY has an agent call until the script ends. A * in the key is the call's number.
 func startLoad(ts *testscript.TestScript, _ bool, args []string) {
 	ctx, stop := context.WithCancel(context.Background())
 	a, err := agent.Connect(ctx, worldOf(ts).leader.Address, agent.WithName(args[0]))
 	ts.Check(err)
 	var calling sync.WaitGroup
 	calling.Go(func() {
-		for ticks := time.Tick(2 * time.Millisecond); ctx.Err() == nil; <-ticks {
-			_, _ = a.Limiter(args[1]).Allow(ctx, args[2])
+		ticks := time.Tick(2 * time.Millisecond)
+		for i := 0; ctx.Err() == nil; i++ {
+			_, _ = a.Limiter(args[1]).Allow(ctx, strings.ReplaceAll(args[2], "*", strconv.Itoa(i)))
+			<-ticks
 		}
 	})
 	ts.Defer(func() {

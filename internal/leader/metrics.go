@@ -86,6 +86,11 @@ func (metrics) collectRules(s samples, d *driver) {
 	hashed := describe("hashed_total", "Uses of hashed buckets, by keys that found no room in memory or under max_keys.", "rule")
 	keys := describe("keys", "Live keys.", "rule")
 	debt := describe("debt_tokens", "Overshoot that has yet to be repaid.", "rule")
+	local := describe("local_tokens_total", "Admitted cost that was spent without an ask.", "rule")
+	state := describe("allowance_state", "1, with the state: granted, or why the rule has no allowances.", "rule", "state")
+	subscribers := describe("subscribers", "Agents that want an allowance.", "rule")
+	size := describe("allowance_tokens", "The smallest allowance that a subscriber has; 0 if none has one.", "rule")
+	closed := describe("closed_keys", "Keys that are taken out of the allowances.", "rule")
 	debts := d.ledger.Survey(d.now(), 0, func(string) bool { return true }).Debt
 	for _, rule := range d.ledger.Rules() {
 		s.counter(tokens, rule.Admitted, rule.Rule, "admitted")
@@ -93,5 +98,11 @@ func (metrics) collectRules(s samples, d *driver) {
 		s.counter(hashed, rule.Hashed, rule.Rule)
 		s.gauge(keys, float64(rule.Keys), rule.Rule)
 		s.gauge(debt, float64(debts[rule.Rule]), rule.Rule)
+		s.counter(local, rule.Local, rule.Rule)
+		allowances := d.ledger.Allowances(d.now(), rule.Rule)
+		s.gauge(state, 1, rule.Rule, string(allowances.State))
+		s.gauge(subscribers, float64(allowances.Subscribers), rule.Rule)
+		s.gauge(size, float64(allowances.Smallest), rule.Rule)
+		s.gauge(closed, float64(allowances.ClosedKeys), rule.Rule)
 	}
 }

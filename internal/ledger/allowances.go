@@ -36,6 +36,8 @@ type allowances struct {
 	searchedAt           atomic.Int64
 	stoppedAt, restUntil atomic.Int64
 	charges              atomic.Int64
+	// editedUntil is the end of the last rest that an edit caused.
+	editedUntil atomic.Int64
 
 	// losses is nil until allowances have started. stored is set once etcd has them, which
 	// tells the next leader that there may have been slots, and inherited if it told this one.
@@ -68,6 +70,7 @@ func (al *allowances) stop(now, rest time.Duration) {
 // followEdit comes before any key, or any agent, has an edited rule.
 func (al *allowances) followEdit(now time.Duration, edited *rules.Rule) {
 	al.anyKey.Store(true)
+	al.editedUntil.Store(int64(now + editRest))
 	al.stop(now, editRest)
 	al.extendLosses(now, edited)
 	if al.book.Booked() == 0 {

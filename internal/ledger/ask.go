@@ -154,7 +154,7 @@ func (l *Ledger) admit(at tokens.Moment, s *shard, a *account, cost int64, answe
 		a.spend(at, cost)
 		a.spendPart(l.confirmation.part.Load(), cost)
 		a.noteChange(at.Now)
-		a.tally(at.Now, cost, 0)
+		a.tallyAsk(at.Now, cost)
 	}
 	answer.Verdict = protocol.Admitted
 	l.addState(at, s, a, answer)

@@ -128,8 +128,7 @@ func (s *shard) drawBriefly(now time.Duration, t *table, terms *briefTerms, draw
 	}
 	*slot = briefSlot{hash: hash, fullAt: fullAt}
 	b.rate, b.until = limit.Rate, max(b.until, fullAt+mostLate)
-	totals := &t.parts[s.index].totals
-	totals.Admitted = tokens.Add(totals.Admitted, draw.Tokens)
+	t.parts[s.index].totals.add(now, Locality{Local: draw.Tokens}, 0)
 	return true
 }
 

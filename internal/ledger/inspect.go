@@ -17,8 +17,10 @@ type KeyStatus struct {
 	Key   protocol.Key
 	Limit rules.Limit
 	// Level is the fleet-wide level, below zero in debt; for a concurrency
-	// limit, the permits not in use. Reserve is the part that no agent holds.
-	Level, Reserve int64
+	// limit, the permits not in use. Reserve is the part that the leader can spend at
+	// once: no agent holds it, and it is not SetAside for allowances.
+	Level, Reserve, SetAside int64
+	State                    KeyState
 	// Withheld of what the level lacks was not reported as used: a dead process held it.
 	Withheld int64
 	// Admitted and Refused are tokens a second, over the last few seconds.
@@ -45,10 +47,11 @@ func (a *account) status(at tokens.Moment) KeyStatus {
 	a.advance(at)
 	recent, weight := a.recent.at(at.Now), 1+(at.Now%time.Second).Seconds()
 	status := KeyStatus{
-		Key: a.key(), Limit: *a.limit(), Level: a.pool.Level() - a.inUse(), Reserve: a.available(),
+		Key: a.key(), Limit: *a.limit(), Level: a.pool.Level() - a.inUse(), State: a.keyState(),
 		Admitted: float64(recent.admitted) / weight, Refused: float64(recent.refused) / weight,
 		Withheld: a.pool.Withheld(), Paused: a.paused(at.Now), Hashed: a.hashed,
 	}
+	status.Reserve, status.SetAside = a.reserveAndAside()
 	if a.hasQueue() {
 		status.Waiting = a.extra.queue.Len()
 	}
@@ -71,7 +74,11 @@ func (l *Ledger) Explain(now time.Duration, key protocol.Key) (KeyStatus, bool) 
 	if bucket, ok := s.widestBucket(t, bucketOf(name, match.Override)); ok && !s.has(f, name) {
 		f, name = t.parts[s.index].hashed, bucket.name()
 	}
-	if match.Limit.Kind != rules.Unlimited {
+	switch {
+	case match.Limit.Kind == rules.Unlimited:
+	case !s.has(f, name):
+		status = l.standIn(at, s, t, key.Name, match.Limit).status(at)
+	default:
 		l.peek(at, s, f, name, func(a *account) {
 			status = a.status(at)
 			status.Holders = a.holders()

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/ration-limiter/ration/internal/protocol"
-	"github.com/ration-limiter/ration/internal/tokens"
 )
 
 // Status describes the term.
@@ -80,8 +79,7 @@ func (l *Ledger) Rules() []RuleStatus {
 	for i := range l.shards {
 		l.shards[i].mu.Lock()
 		for j, t := range tables {
-			sum, part := &statuses[j].Totals, &t.parts[i].totals
-			*sum = Totals{tokens.Add(sum.Admitted, part.Admitted), tokens.Add(sum.Refused, part.Refused), sum.Hashed + part.Hashed}
+			statuses[j].add(t.parts[i].totals.Totals)
 		}
 		l.shards[i].mu.Unlock()
 	}

@@ -71,5 +71,5 @@ func (c *census) add(change int64) {
 // tablePart has no shelves until it needs them.
 type tablePart struct {
 	own, hashed *shelf
-	totals      Totals
+	totals      partTotals
 }

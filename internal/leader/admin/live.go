@@ -137,7 +137,8 @@ func (a *api) totals(v view) error {
 	totals := Totals{Term: v.ledger.Status().Term, ClockMillis: v.now.Milliseconds(), Rules: []RuleTotals{}}
 	for _, r := range v.ledger.Rules() {
 		if rule := state.Rules.Get(r.Rule); rule != nil && include(r.Rule) {
-			totals.Rules = append(totals.Rules, RuleTotals{r.Rule, limitOf(rule.Limit), r.Admitted, r.Refused, r.Hashed, r.Keys})
+			allowances := allowancesOf(v.ledger.Allowances(v.now, r.Rule))
+			totals.Rules = append(totals.Rules, RuleTotals{r.Rule, limitOf(rule.Limit), r.Admitted, r.Refused, r.Hashed, r.Keys, r.Local, allowances})
 		}
 	}
 	return v.reply(totals)
@@ -193,7 +194,10 @@ func (a *api) explainKey(v view, key protocol.Key) error {
 	if !ok {
 		return fail(http.StatusServiceUnavailable, "rule %q has not reached the leader yet: try again", key.Rule)
 	}
-	return v.reply(explanationOf(state, rule, status))
+	explanation := explanationOf(state, rule, status)
+	explanation.RuleLately = Lately(v.ledger.Lately(v.now, key.Rule))
+	explanation.Allowances = allowancesOf(v.ledger.Allowances(v.now, key.Rule))
+	return v.reply(explanation)
 }
 
 func (a *api) reset(v view) error {

@@ -82,6 +82,9 @@ type RuleTotals struct {
 	Refused  int64  `json:"refused"`
 	Hashed   int64  `json:"hashed"`
 	Keys     int64  `json:"keys"`
+	// Local of Admitted were spent without an ask.
+	Local      int64      `json:"local"`
+	Allowances Allowances `json:"allowances"`
 }
 
 // Top ranks keys by the last few seconds.
@@ -95,9 +98,13 @@ type Key struct {
 	Rule  string `json:"rule"`
 	Key   string `json:"key"`
 	Limit Limit  `json:"limit"`
-	// Level is fleet-wide, and below zero in debt. Reserve is the part that no agent holds.
-	Level   int64 `json:"level"`
-	Reserve int64 `json:"reserve"`
+	// Level is fleet-wide, and below zero in debt. Reserve is the part that no agent holds,
+	// and that is not SetAside for allowances.
+	Level    int64 `json:"level"`
+	Reserve  int64 `json:"reserve"`
+	SetAside int64 `json:"set_aside"`
+	// State is "open" or "closed" while the rule's allowances cover the key.
+	State string `json:"state,omitempty"`
 	// Withheld of what the level lacks was not reported as used: a process died holding it.
 	Withheld     int64   `json:"withheld"`
 	Admitted     float64 `json:"admitted_per_second"`
@@ -110,7 +117,7 @@ type Key struct {
 
 func keyOf(s ledger.KeyStatus) Key {
 	return Key{
-		s.Key.Rule, s.Key.Name, limitOf(s.Limit), s.Level, s.Reserve, s.Withheld,
+		s.Key.Rule, s.Key.Name, limitOf(s.Limit), s.Level, s.Reserve, s.SetAside, string(s.State), s.Withheld,
 		s.Admitted, s.Refused, s.Paused.Milliseconds(), s.Waiting, s.Hashed,
 	}
 }
@@ -139,6 +146,9 @@ type Explanation struct {
 	// Turns is when a quota is next refilled.
 	Turns time.Time `json:"turns,omitzero"`
 	Hosts []Host    `json:"hosts"`
+	// RuleLately and Allowances are about all of the rule's keys.
+	RuleLately Lately     `json:"rule_lately"`
+	Allowances Allowances `json:"allowances"`
 }
 
 // Host is one agent's part in a key. Demand and Share are tokens a second, or
