@@ -24,6 +24,9 @@ type RuleStats struct {
 	Outage, Asked int64
 	// Keys is the number of live keys, and BeyondCap the calls that found no room for theirs.
 	Keys, BeyondCap int64
+	// AskReasons divides Asked by why the calls asked, such as "near_limit", "too_many_hosts"
+	// or "strict". It has every reason that docs/monitoring.md lists.
+	AskReasons map[string]int64
 }
 
 // Latency is a histogram of the time that asks took.

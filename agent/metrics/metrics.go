@@ -21,7 +21,7 @@ type collector struct {
 
 	decisions, outageDecisions, askedDecisions, keys, beyondCap *prometheus.Desc
 	connected, outage, notReady, askSeconds                     *prometheus.Desc
-	keyBytes, keyBudget                                         *prometheus.Desc
+	keyBytes, keyBudget, askReasons                             *prometheus.Desc
 }
 
 // NewCollector returns a collector of source's counters. To register several
@@ -36,6 +36,7 @@ func NewCollector(source Source) prometheus.Collector {
 	c.decisions = describe("decisions_total", "Decisions: admitted, refused, or shadowed (admitted only because the rule is a shadow).", "rule", "outcome")
 	c.outageDecisions = describe("outage_decisions_total", "Decisions made under an outage policy.", "rule")
 	c.askedDecisions = describe("asked_decisions_total", "Decisions that waited for the leader. The rest were local.", "rule")
+	c.askReasons = describe("ask_reasons_total", "Decisions that waited for the leader, by why they asked.", "rule", "reason")
 	c.keys = describe("keys", "Keys in memory.", "rule")
 	c.beyondCap = describe("beyond_cap_total", "Calls whose key found no room in memory or under the cap on keys.", "rule")
 	c.keyBytes = describe("key_memory_bytes", "Memory that keys take, over all rules.")
@@ -73,6 +74,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		emit(c.askedDecisions, prometheus.CounterValue, rule.Asked, rule.Rule)
 		emit(c.keys, prometheus.GaugeValue, rule.Keys, rule.Rule)
 		emit(c.beyondCap, prometheus.CounterValue, rule.BeyondCap, rule.Rule)
+		for reason, calls := range rule.AskReasons {
+			emit(c.askReasons, prometheus.CounterValue, calls, rule.Rule, reason)
+		}
 	}
 }
 

@@ -62,6 +62,7 @@ func (a *asker) addAsk(d *draft, call *Call, room []protocol.Part) []protocol.Pa
 	}
 	for i := range call.parts {
 		p := &call.parts[i]
+		p.reason = p.findReason(d.Sent)
 		p.asked = p.source == fromServer
 		if !p.asked {
 			continue

@@ -46,6 +46,8 @@ type part struct {
 	source source
 	// asked outlasts source, which changes if the call is decided before its answer comes.
 	asked bool
+	// reason is why the call asked.
+	reason reason
 	// pinnedIn has set the part's cost aside until the others are known to be admitted.
 	pinnedIn share.Book
 	receipt  receipt

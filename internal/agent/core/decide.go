@@ -17,7 +17,7 @@ func (c *Core) Decide(now time.Duration, r *Request) (ration.Decision, *Call, er
 		return ration.Decision{}, nil, err
 	}
 	if e == nil {
-		return r.conclude(unlimitedDecision(r.Table), false), nil, nil
+		return r.conclude(unlimitedDecision(r.Table)), nil, nil
 	}
 	defer e.mu.Unlock()
 	// A look needs a token to be there, and spends nothing.
@@ -40,7 +40,7 @@ func (c *Core) Decide(now time.Duration, r *Request) (ration.Decision, *Call, er
 	case r.Verb == Spend && r.Cost > 0:
 		e.issueRefusal(now, cost, p)
 	}
-	return r.conclude(decision, false), nil, nil
+	return r.conclude(decision), nil, nil
 }
 
 // Pass admits a waiter that has nothing to wait for. It reports false, having
@@ -58,7 +58,7 @@ func (c *Core) Pass(now time.Duration, r *Request) (ration.Decision, bool) {
 	e.want(now, r.Cost, p.source)
 	decision := e.carryOut(now, r.Cost, p)
 	e.issueBatch(now, r.Cost, p.source)
-	return r.conclude(decision, false), true
+	return r.conclude(decision), true
 }
 
 // Quick decides the two common calls that need the clock but not all of Decide:

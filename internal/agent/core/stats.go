@@ -11,11 +11,12 @@ import (
 // counts tallies a rule's decisions. Those made from a batch are added when it
 // is settled, so that they cost nothing.
 type counts struct {
-	admitted, refused, shadowed, outage, asked, beyondCap atomic.Int64
+	admitted, refused, shadowed, outage, beyondCap atomic.Int64
+	asked                                          askCounts
 }
 
 // conclude counts a decision. It is where a shadow rule admits what it would have refused.
-func (r *Request) conclude(decision ration.Decision, asked bool) ration.Decision {
+func (r *Request) conclude(decision ration.Decision) ration.Decision {
 	t := r.Table
 	counter := &t.counts.admitted
 	switch {
@@ -33,10 +34,15 @@ func (r *Request) conclude(decision ration.Decision, asked bool) ration.Decision
 	if decision.Outage {
 		t.counts.outage.Add(1)
 	}
-	if asked {
-		t.counts.asked.Add(1)
-	}
 	return decision
+}
+
+// conclude counts the decision of a call that may have asked.
+func (p *part) conclude(decision ration.Decision, asked bool) ration.Decision {
+	if asked && p.Cost > 0 {
+		p.Table.counts.asked.byReason[p.reason].Add(1)
+	}
+	return p.Request.conclude(decision)
 }
 
 // RuleStats counts one rule's decisions on this agent. They lag by up to an interval.
@@ -49,6 +55,8 @@ type RuleStats struct {
 	Outage, Asked int64
 	// Keys is the number of live keys, and BeyondCap the calls that found no room for theirs.
 	Keys, BeyondCap int64
+	// AskReasons divides Asked by why the calls asked. It has every reason.
+	AskReasons map[string]int64
 }
 
 // Stats returns each rule's counts, in order of name.
@@ -61,9 +69,10 @@ func (c *Core) Stats() []RuleStats {
 	for rule := range book.set.All() {
 		t := book.tables[rule.Name]
 		n := &t.counts
+		asked, reasons := n.asked.read()
 		stats = append(stats, RuleStats{
 			rule.Name, n.admitted.Load(), n.refused.Load(), n.shadowed.Load(),
-			n.outage.Load(), n.asked.Load(), t.live.Load(), n.beyondCap.Load(),
+			n.outage.Load(), asked, t.live.Load(), n.beyondCap.Load(), reasons,
 		})
 	}
 	return stats

@@ -251,6 +251,7 @@ func (e *entry) withdrawAsk(w *waiters) {
 
 // admitFirstWaiter takes the answer that admits the waiters' ask.
 func (e *entry) admitFirstWaiter(now time.Duration, outage bool) {
+	e.waiters().passOnReason()
 	e.finishFirstWaiter(now, plan{source: fromServer, outage: outage}, true)
 	e.endWaitersAsk(now)
 }
