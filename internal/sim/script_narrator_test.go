@@ -31,6 +31,8 @@ type narrator struct {
 	ids    map[protocol.AgentID]string
 	// told is the last update of each stream, so that only news is printed.
 	told map[*stream]protocol.Update
+	// notices has all of each stream's.
+	notices map[*stream]notices
 	// mentioned lists the keys of the report that a leader is handling, and
 	// shown has the last line printed for each key.
 	mentioned []protocol.Key
@@ -42,6 +44,7 @@ func newNarrator(w *world) *narrator {
 	return &narrator{
 		stage: w, detail: showMessages, names: map[*process]string{}, ids: map[protocol.AgentID]string{},
 		told: map[*stream]protocol.Update{}, shown: map[protocol.Key]string{}, terms: map[*leader]ledger.Status{},
+		notices: map[*stream]notices{},
 	}
 }
 
@@ -94,6 +97,7 @@ func (n *narrator) downward(s *stream, message *downward) {
 	before, after := n.told[s], message.update
 	after.Lease = max(after.Lease, before.Lease)
 	n.told[s] = after
+	n.notices[s] = append(n.notices[s], message.update.Notices...)
 	if n.detail >= showHeartbeats {
 		before.Lease = 0
 	}

@@ -38,6 +38,7 @@ func TestScriptsFailWhateverTheirOutput(t *testing.T) {
 		"want refused":             "got admitted",
 		"want admitted locally":    "got admitted",
 		"want admitted outage":     "got admitted",
+		"want-allowance a api 1..": "got 0",
 		"want-admitted ..9":        "got 10",
 		"want-key api level 1..":   "got level 0",
 		"want-share a api cap 1..": "got level 0",
@@ -113,11 +114,11 @@ func (s *script) commands() map[string]func(*words) error {
 		"allow": s.blocking("allow"), "peek": s.blocking("peek"), "wait": s.blocking("wait"), "reserve": s.blocking("reserve"),
 		"acquire": s.blocking("acquire"), "try-acquire": s.blocking("try-acquire"), "go": s.background,
 		"settle": s.settle, "refund": s.refund, "charge": s.charge, "pause": s.pause, "release": s.release,
-		"drain": s.drain, "load": s.load,
+		"drain": s.drain, "load": s.load, "subscribe": s.subscribe,
 
 		"count": s.count, "want": s.wantCall, "want-admitted": s.wantAdmitted, "want-refused": s.wantRefused,
 		"want-asked": s.wantAsked, "want-key": s.wantKey, "want-share": s.wantShare, "want-leader": s.wantLeader,
-		"want-unflagged": s.wantUnflagged, "want-totals": s.wantTotals,
+		"want-unflagged": s.wantUnflagged, "want-totals": s.wantTotals, "want-allowance": s.wantAllowance,
 	}
 }
 

@@ -92,6 +92,8 @@ func (s *script) wantCall(w *words) error {
 	holds := last.err == nil && last.Allowed == (verdict == "admitted")
 	if w.take("locally") {
 		holds = holds && !last.asked
+	} else if w.take("asking") {
+		holds = holds && last.asked
 	}
 	holds = w.take("outage") == last.Outage && holds
 	if w.take("by") {
