@@ -1,7 +1,10 @@
 package sim_test
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -47,6 +50,65 @@ func TestTrialsCatchMutants(t *testing.T) {
 	}
 }
 
+// TestCrowdTrialsCatchMutants plants bugs in allowances.
+func TestCrowdTrialsCatchMutants(t *testing.T) {
+	for _, bug := range []mutant.Change{
+		{
+			Name: "a close needs no confirmation", File: "internal/allowance/keys.go",
+			From: "if s.confirmed >= serial {", To: "if true {",
+		},
+		{Name: "a dead subscriber has spent nothing", File: "internal/allowance/book.go", From: "		b.lose(s.booked)\n"},
+		{Name: "a new subscriber gets no closed keys", File: "internal/allowance/book.go", From: "	s.link.Notify(notices...)\n"},
+	} {
+		requireFailure(t, bug, "over the limit", func(*testing.T) []string {
+			return []string{"run", "../../tools/sim", "soak", "--from", "1", "--every", "4", "--seeds", "1500"}
+		})
+	}
+}
+
+// TestScenariosCatchMutants plants the bugs in allowances that trials are slow to find.
+func TestScenariosCatchMutants(t *testing.T) {
+	for scenario, bug := range map[string]mutant.Change{
+		"87-allowance-dead-process.txt": {
+			Name: "a daemon's dead process has spent nothing", File: "internal/allowance/book.go",
+			From: "	b.lose(min(said.Lost, s.booked))\n",
+		},
+		"90-allowance-failover-slots.txt": {
+			Name: "a new leader takes keys in slots to be full", File: "internal/ledger/brief.go",
+			From: "if !t.allowances.inherited.Load() {", To: "if true {",
+		},
+		"91-allowance-failover-absent.txt": {
+			Name: "an absent agent's allowances are forgotten", File: "internal/ledger/absent.go",
+			From: ", subscriptions: l.subscriptionsOf(m)}", To: "}",
+		},
+		"92-allowance-failover-losses.txt": {
+			Name: "stored losses are forgotten", File: "internal/ledger/losses.go",
+			From: "amount: state.Burst,", To: "amount: 0,",
+		},
+		"93-allowance-late-draws.txt": {
+			Name: "a full key is forgotten between late draws", File: "internal/ledger/brief.go",
+			From: "if slot.hash == hash {", To: "if slot.hash == hash && slot.fullAt > now {",
+		},
+		"94-allowance-host-joins.txt": {
+			Name: "an allowance grows before another has shrunk", File: "internal/allowance/split.go",
+			From: "		parts += s.target\n", To: "		parts += s.target\n		b.book(s, s.granted)\n",
+		},
+		"96-allowance-max-keys.txt": {
+			Name: "a hashed bucket sets nothing aside", File: "internal/ledger/closing.go",
+			From: "return !a.lendsPermits() &&", To: "return !a.hashed && !a.lendsPermits() &&",
+		},
+	} {
+		requireFailure(t, bug, "over the limit", func(t *testing.T) []string {
+			// A copy is played with -rewrite, so that changed output is no failure.
+			script, err := os.ReadFile(filepath.Join("testdata", "scenarios", scenario))
+			require.NoError(t, err)
+			path := filepath.Join(t.TempDir(), scenario)
+			require.NoError(t, os.WriteFile(path, script, 0o600))
+			return []string{"test", "-vet=off", ".", "-run", "^TestScenarios$", "-scenarios", path, "-rewrite"}
+		})
+	}
+}
+
 func TestChurnTrialsCatchMutants(t *testing.T) {
 	requireCaught(t, mutant.Change{
 		Name: "no probation", File: "internal/share/probation.go",
@@ -61,11 +123,19 @@ func TestChurnTrialsCatchMutants(t *testing.T) {
 // requireCaught runs trials with a bug until one fails, which must be with the complaint.
 func requireCaught(t *testing.T, bug mutant.Change, complaint string) {
 	t.Helper()
+	requireFailure(t, bug, complaint, func(*testing.T) []string {
+		return []string{"run", "../../tools/sim", "soak", "--seeds", "20000"}
+	})
+}
+
+// requireFailure runs go with a bug and some arguments, which must fail with the complaint.
+func requireFailure(t *testing.T, bug mutant.Change, complaint string, arguments func(*testing.T) []string) {
+	t.Helper()
 	t.Run(bug.Name, func(t *testing.T) {
 		t.Parallel()
 		overlay, err := bug.Overlay("../..", t.TempDir())
 		require.NoError(t, err)
-		output, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "../../tools/sim", "soak", "--seeds", "20000").CombinedOutput()
+		output, err := exec.CommandContext(t.Context(), "go", slices.Insert(arguments(t), 1, "-overlay", overlay)...).CombinedOutput()
 		require.Error(t, err, "%s", output)
 		require.Regexp(t, complaint, string(output))
 		t.Logf("%s", output)
