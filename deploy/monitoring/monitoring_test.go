@@ -66,6 +66,10 @@ func scrape(t *testing.T) string {
 func TestServersGiveWhatIsUsedAndDocumented(t *testing.T) {
 	scraped := scrape(t)
 	assert.NotContains(t, scraped, secretKey)
+	assert.Contains(t, scraped, `ration_agent_ask_reasons_total{reason="small_burst",rule="api"} 1`)
+	for _, reason := range find(t, `reason="(\w+)"`, scraped) {
+		assert.Contains(t, read(t, "../../docs/monitoring.md"), "`"+reason+"`")
+	}
 
 	series := find(t, `(?m)^(ration_\w+)`, scraped)
 	for _, file := range []string{"alerts.yaml", "dashboard.json", "../../docs/operating.md"} {
