@@ -145,6 +145,9 @@ func (l *Ledger) divideAllowances(at tokens.Moment, t *table) {
 	}
 	starts := book.Ceiling() == 0
 	if starts && (book.Booked() > 0 || !l.mayStart(at.Now, t)) {
+		if rested := time.Duration(al.restUntil.Load()); rested > at.Now {
+			l.due.By(rested)
+		}
 		return
 	}
 	ceiling := allowance.Ceiling(t.rule.Load())

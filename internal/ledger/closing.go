@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"math"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/protocol"
@@ -38,10 +39,8 @@ type closure struct {
 	// serial is zero while the key is open.
 	serial    uint64
 	confirmed bool
-	// stranded of what is set aside lies with subscribers whose streams have ended.
-	stranded int64
-	closedAt time.Duration
-	hint     hint
+	closedAt  time.Duration
+	hint      hint
 }
 
 // hint is the last level that subscribers were told. By it, the key is full at fullAt.
@@ -73,8 +72,7 @@ func (a *account) forAllowances() int64 {
 	case a.extra.closure.confirmed:
 		return 0
 	}
-	booked, stranded := book.Unconfirmed(a.extra.closure.serial)
-	a.extra.closure.stranded = stranded
+	booked, _ := book.Unconfirmed(a.extra.closure.serial)
 	return booked
 }
 
@@ -193,12 +191,22 @@ func (l *Ledger) weighAllowances(at tokens.Moment, a *account, ask *heldAsk, cos
 		return affordable
 	case ask.Patience == 0 && at.Now >= ask.until:
 		return lacking
-	case a.closed() && a.pool.Level()-a.extra.closure.stranded < cost:
+	case a.pool.Level()-a.strandedAside() < cost:
 		return lacking
 	case at.Now-l.subscribersToldAt(a) > protocol.MaxHold+ask.link.Member().RoundTrip():
 		return lacking // One silent subscriber must not hold up every ask.
 	}
 	return coming
+}
+
+// strandedAside returns how much of what is set aside lies with subscribers whose streams have ended.
+func (a *account) strandedAside() int64 {
+	closedBy := uint64(math.MaxUint64)
+	if a.closed() {
+		closedBy = a.extra.closure.serial
+	}
+	_, stranded := a.table.allowances.book.Unconfirmed(closedBy)
+	return stranded
 }
 
 // subscribersToldAt returns when they were told to give up what the key has set aside.

@@ -56,6 +56,10 @@ func (l *Ledger) drawFromAccount(
 		a.resolve(draw.Tokens)
 	}
 	a.unsaved = a.unsaved || r.Closing
+	if last := len(levels) - 1; last >= 0 && levels[last].Key == key {
+		levels[last].State = l.state(at, s, a)
+		return levels
+	}
 	key.Name = strings.Clone(key.Name) // It would keep all the draws in memory.
 	return append(levels, protocol.Level{Key: key, State: l.state(at, s, a)})
 }

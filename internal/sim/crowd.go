@@ -32,7 +32,7 @@ func crowdSubjects() []subject {
 		{name: "fast", limit: "limit: 20/s, burst: 60", lowered: "limit: 10/s, burst: 20", options: "on_outage: deny", perSecond: 20, maxCost: 1},
 		{name: "second", limit: "limit: 60/s", lowered: "limit: 30/s", options: "on_outage: local", perSecond: 60, maxCost: 1},
 		{name: "tokens", limit: "limit: 900/min", lowered: "quota: 300/month", options: "on_outage: local", perSecond: 10, maxCost: 9},
-		{name: "plan", limit: "quota: 8000/day", lowered: "quota: 2000/day", options: "on_outage: local", perSecond: 10, maxCost: 2},
+		{name: "plan", limit: "quota: 8000/day", lowered: "quota: 2000/day", options: "on_outage: deny", perSecond: 10, maxCost: 2},
 	}
 }
 

@@ -69,31 +69,31 @@ func TestCrowdTrialsCatchMutants(t *testing.T) {
 // TestScenariosCatchMutants plants the bugs in allowances that trials are slow to find.
 func TestScenariosCatchMutants(t *testing.T) {
 	for scenario, bug := range map[string]mutant.Change{
-		"87-allowance-dead-process.txt": {
+		"087-allowance-dead-process.txt": {
 			Name: "a daemon's dead process has spent nothing", File: "internal/allowance/book.go",
 			From: "	b.lose(min(said.Lost, s.booked))\n",
 		},
-		"90-allowance-failover-slots.txt": {
+		"090-allowance-failover-slots.txt": {
 			Name: "a new leader takes keys in slots to be full", File: "internal/ledger/brief.go",
 			From: "if !t.allowances.inherited.Load() {", To: "if true {",
 		},
-		"91-allowance-failover-absent.txt": {
+		"091-allowance-failover-absent.txt": {
 			Name: "an absent agent's allowances are forgotten", File: "internal/ledger/absent.go",
 			From: ", subscriptions: l.subscriptionsOf(m)}", To: "}",
 		},
-		"92-allowance-failover-losses.txt": {
+		"092-allowance-failover-losses.txt": {
 			Name: "stored losses are forgotten", File: "internal/ledger/losses.go",
 			From: "amount: state.Burst,", To: "amount: 0,",
 		},
-		"93-allowance-late-draws.txt": {
+		"093-allowance-late-draws.txt": {
 			Name: "a full key is forgotten between late draws", File: "internal/ledger/brief.go",
 			From: "if slot.hash == hash {", To: "if slot.hash == hash && slot.fullAt > now {",
 		},
-		"94-allowance-host-joins.txt": {
+		"094-allowance-host-joins.txt": {
 			Name: "an allowance grows before another has shrunk", File: "internal/allowance/split.go",
 			From: "		parts += s.target\n", To: "		parts += s.target\n		b.book(s, s.granted)\n",
 		},
-		"96-allowance-max-keys.txt": {
+		"096-allowance-max-keys.txt": {
 			Name: "a hashed bucket sets nothing aside", File: "internal/ledger/closing.go",
 			From: "return !a.lendsPermits() &&", To: "return !a.hashed && !a.lendsPermits() &&",
 		},
