@@ -52,7 +52,7 @@ func (w wave) strike(ctx context.Context, running *fleet.Fleet, report *report) 
 		return err
 	}
 	// Two tenants of the flooded rule. The leader is asked about one, and its successor about the other.
-	first, second := allowance{doors, monthlyRule, "first"}, allowance{doors, monthlyRule, "second"}
+	first, second := purse{doors, monthlyRule, "first"}, purse{doors, monthlyRule, "second"}
 	if err := errors.Join(first.spend(ctx, dailySpent), second.spend(ctx, dailySpent)); err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func awaitCheckpoint(ctx context.Context, leader *fleet.Replica) error {
 	})
 }
 
-func expectLeft(ctx context.Context, report *report, when string, tenant allowance) error {
+func expectLeft(ctx context.Context, report *report, when string, tenant purse) error {
 	left, err := tenant.drain(ctx)
 	if err == nil {
 		report.expect(left == dailyLeft, "%s a tenant who had %d left could spend %d", when, dailyLeft, left)

@@ -34,7 +34,7 @@ func longOutage(length time.Duration) script {
 		plan, tenants, lone := r.newLog(largeRule), r.newLog(monthlyRule), r.newLog("lone")
 		stopPlan := r.offer(ctx, plan, steady(planRate, 4))
 		r.offer(ctx, tenants, newTenants)
-		known := allowance{r.doors[:hosts], monthlyRule, "known"}
+		known := purse{r.doors[:hosts], monthlyRule, "known"}
 		if err := errors.Join(known.spend(ctx, dailySpent-lastMoment), fleet.Sleep(ctx, timedSpan)); err != nil {
 			return err
 		}
@@ -88,7 +88,7 @@ func (r *run) addNewcomer(ctx context.Context, report *report) error {
 		report.expect(false, "A new daemon was not ready within %v: %v", newcomerPatience, err)
 		return nil
 	}
-	tenant := allowance{[]offer.Door{offer.NewHTTP(daemon.URL())}, monthlyRule, "newcomer"}
+	tenant := purse{[]offer.Door{offer.NewHTTP(daemon.URL())}, monthlyRule, "newcomer"}
 	admitted, err := tenant.try(ctx, newcomerCalls)
 	if err == nil {
 		report.expect(admitted == newcomerCalls, "A new daemon admitted %d of %d calls", admitted, newcomerCalls)
@@ -97,7 +97,7 @@ func (r *run) addNewcomer(ctx context.Context, report *report) error {
 }
 
 // try makes a number of calls through the doors in turn, whatever their answers.
-func (a allowance) try(ctx context.Context, calls int) (admitted int, err error) {
+func (a purse) try(ctx context.Context, calls int) (admitted int, err error) {
 	for turn := range calls {
 		decision, err := a.doors[turn%len(a.doors)].AllowAll(ctx, agent.Check{Rule: a.rule, Key: a.key, Cost: 1})
 		if err != nil {
@@ -125,7 +125,7 @@ func expectLimit(report *report, where string, log *offer.Log, perSecond float64
 		"An overload %s was admitted at %s of the rate (from %s to twice the limit)", where, percent(admitted/refill), percent(leastKept))
 }
 
-func (r *run) expectNothingLost(ctx context.Context, report *report, plan *offer.Log, known allowance) error {
+func (r *run) expectNothingLost(ctx context.Context, report *report, plan *offer.Log, known purse) error {
 	if err := fleet.Sleep(ctx, reportLag); err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ func (r *run) suffer(ctx context.Context, f failure, dailyKey string) (o outcome
 	if r.leader, err = r.fleet.Leader(ctx); err != nil {
 		return o, err
 	}
-	daily := allowance{doors: r.doors[:hosts], rule: dailyRule, key: dailyKey}
+	daily := purse{doors: r.doors[:hosts], rule: dailyRule, key: dailyKey}
 	if err := daily.spend(ctx, dailySpent-lastMoment); err != nil {
 		return o, err
 	}
@@ -64,7 +64,7 @@ func (r *run) suffer(ctx context.Context, f failure, dailyKey string) (o outcome
 	}
 	// What is spent just before the strike is in no checkpoint yet. The victim
 	// takes no part: what only it and the leader knew may be forgotten.
-	last := allowance{doors: r.doors[:victim], rule: dailyRule, key: dailyKey}
+	last := purse{doors: r.doors[:victim], rule: dailyRule, key: dailyKey}
 	if err := errors.Join(last.spend(ctx, lastMoment), fleet.Sleep(ctx, f.rest)); err != nil {
 		return o, err
 	}

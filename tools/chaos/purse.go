@@ -23,14 +23,14 @@ const (
 	patience = time.Minute
 )
 
-// allowance is a key of 1000 tokens, none of which comes back while it is watched.
-type allowance struct {
+// purse is a key of 1000 tokens, none of which comes back while it is watched.
+type purse struct {
 	doors     []offer.Door
 	rule, key string
 }
 
 // tally calls the doors in turn until want tokens are admitted, or every door has refused exactly.
-func (a allowance) tally(ctx context.Context, want int) (admitted int, err error) {
+func (a purse) tally(ctx context.Context, want int) (admitted int, err error) {
 	deadline := time.Now().Add(patience)
 	for turn, refusals := 0, 0; admitted < want && refusals < len(a.doors); turn++ {
 		if time.Now().After(deadline) {
@@ -49,7 +49,7 @@ func (a allowance) tally(ctx context.Context, want int) (admitted int, err error
 	return admitted, nil
 }
 
-func (a allowance) spend(ctx context.Context, tokens int) error {
+func (a purse) spend(ctx context.Context, tokens int) error {
 	admitted, err := a.tally(ctx, tokens)
 	if err == nil && admitted < tokens {
 		return fmt.Errorf("the %s key refused after %d of %d, while under its limit", a.rule, admitted, tokens)
@@ -58,9 +58,9 @@ func (a allowance) spend(ctx context.Context, tokens int) error {
 }
 
 // drain returns how much was left.
-func (a allowance) drain(ctx context.Context) (int, error) { return a.tally(ctx, dailyLimit) }
+func (a purse) drain(ctx context.Context) (int, error) { return a.tally(ctx, dailyLimit) }
 
-// held returns the most tokens of a daily key that some hosts' shares hold.
+// held returns the most tokens of a daily key that some hosts' shares and allowances hold.
 func (r *run) held(ctx context.Context, key string, on []int) (tokens int, err error) {
 	err = fleet.Await(ctx, "the daily key's shares", func(ctx context.Context) error {
 		state, err := r.leader.Explain(ctx, dailyRule, key)
@@ -69,6 +69,7 @@ func (r *run) held(ctx context.Context, key string, on []int) (tokens int, err e
 				tokens += int(holder.Cap) + 1 // A share's refill is rounded up to a token.
 			}
 		}
+		tokens += len(on) * int(state.Allowances.Largest)
 		return err
 	})
 	return tokens, err
