@@ -23,6 +23,7 @@ type Decision struct {
 	Shadowed bool
 	// Remaining is what the whole fleet has left, as of at most an interval ago, or a
 	// second if a refusal is repeated. A refusal leaves out tokens that are out of reach.
+	// For a key that is well within its limit it may be a twentieth of the burst too high.
 	Remaining int64
 	// RetryAfter is how long a refused call should wait. It saturates at the
 	// longest Duration when the limit will never admit the call.

@@ -1,8 +1,8 @@
 // Package agent enforces Ration's limits inside your program.
 //
-// Connect once, and take a Limiter for each rule. A busy key is decided in
-// memory, from this process's share of the limit; a quiet key costs a round
-// trip to the leader. When no leader answers, the rule's outage policy decides.
+// Connect once, and take a Limiter for each rule. A key that is busy, or well
+// within its limit, is decided in memory; any other call costs a round trip to
+// the leader. When no leader answers, the rule's outage policy decides.
 //
 // Use Allow to drop what is over the limit, Wait to slow down to it, Reserve
 // when the cost is known only afterwards, and Acquire for a concurrency rule.
@@ -120,8 +120,8 @@ func (a *Agent) Limiter(rule string) *Limiter { return &Limiter{a.verbs.Limiter(
 func (a *Agent) For(rule string) ration.Limiter { return a.Limiter(rule) }
 
 // AllowAll applies several limits at once: all are charged, or none. The
-// decision names the rule that refused. It is made in memory if every key is
-// busy, and otherwise in one round trip, plus one for each quiet shadow key.
+// decision names the rule that refused. It is made in memory if every check
+// would be, and otherwise in one round trip, plus one for each shadow key that asks.
 func (a *Agent) AllowAll(ctx context.Context, checks ...Check) (decision Decision, err error) {
 	err = a.verbs.AllowAll(ctx, checks, &decision)
 	return
