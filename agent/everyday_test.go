@@ -127,7 +127,7 @@ func TestANewKeyCostsNoAllocation(t *testing.T) {
 		t.Skip("coverage counters stop the verbs from being inlined")
 	}
 	direct(t, 1, everydayRules, func(t *testing.T, f *fleet) {
-		f.visit("api")
+		f.visit("api", "other")
 		keys := make([]string, 20_000)
 		for i := range keys {
 			keys[i] = "client " + strconv.Itoa(i)
@@ -136,7 +136,8 @@ func TestANewKeyCostsNoAllocation(t *testing.T) {
 		var failures error
 		allocations := testing.AllocsPerRun(len(keys)-1, func() {
 			_, err := f.hosts[0].Limiter("api").Allow(t.Context(), keys[next])
-			failures = errors.Join(failures, err)
+			_, errAll := f.hosts[0].AllowAll(t.Context(), agent.Check{Rule: "api", Key: keys[next], Cost: 1}, agent.Check{Rule: "other", Key: keys[next], Cost: 1})
+			failures = errors.Join(failures, err, errAll)
 			next++
 		})
 		require.NoError(t, failures)

@@ -218,16 +218,19 @@ func (a *agent) decide(verb core.Verb, parts []protocol.Part, done func(result))
 
 // decideFast tries what the library tries without a lock.
 func (a *agent) decideFast(requests []core.Request) (decision ration.Decision, ok bool) {
-	var room [2]core.Draw
-	draws := room[:0]
+	var room [2]core.Taking
+	takings := room[:0]
 	for _, r := range requests {
-		draws = append(draws, core.Draw{Found: r.Table.Find(r.Key), Cost: r.Cost})
+		takings = append(takings, core.Taking{Found: r.Table.Find(r.Key), Cost: r.Cost})
 	}
-	switch first := draws[0]; {
+	switch first := takings[0]; {
 	case requests[0].Verb == core.Acquire:
 		_, ok = a.core.Acquire(a.clock(), first.Found)
-	case len(draws) > 1:
-		_, _, ok = core.TakeAll(draws)
+	case len(takings) > 1:
+		for i := range requests {
+			requests[i].Found = takings[i].Found
+		}
+		_, _, ok = core.DrawAll(a.clock(), requests)
 	default:
 		if remaining, ok := requests[0].Table.Draw(a.clock(), first.Found, requests[0].Key, first.Cost); ok {
 			return ration.Decision{Allowed: true, Remaining: remaining}, true

@@ -81,7 +81,7 @@ func (call *Call) decide(now time.Duration, mayAsk bool) (decision ration.Decisi
 	for i := range call.parts {
 		p := &call.parts[i]
 		planned := p.plan(now, mayAsk)
-		refusal.add(p, planned)
+		refusal.add(p.entry, i, planned)
 		p.source, p.receipt = planned.source, planned.receipt
 		outage = outage || planned.outage
 		asks = asks || planned.source == fromServer
@@ -111,7 +111,7 @@ func (call *Call) decideRefusal(now time.Duration, refusal *longestRefusal) (_ r
 		}
 		return ration.Decision{}, nil, false
 	}
-	about = refusal.about
+	about = &call.parts[refusal.about]
 	about.entry.addRefused(now, about.Cost)
 	return about.entry.decision(max(about.Cost, 1), refusal.plan), about, true
 }

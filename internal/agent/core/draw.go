@@ -13,17 +13,69 @@ import (
 // Draw admits a call on a key that has no entry, if the rule's allowance can pay for it. It
 // returns what then remains.
 func (t *Table) Draw(now time.Duration, f Found, key string, cost int64) (remaining int64, ok bool) {
+	var r receipt
+	if f.entry == nil {
+		remaining, ok = t.drawUncounted(now, key, cost, &r)
+	}
+	if ok {
+		t.counts.admitted.Add(1)
+	}
+	return remaining, ok
+}
+
+func (t *Table) drawUncounted(now time.Duration, key string, cost int64, r *receipt) (remaining int64, ok bool) {
 	policy := t.subscription.policy.Load()
-	if policy == nil || f.entry != nil || len(key) > rules.MaxKeyBytes || policy.rule.Match(key).Limit != policy.limit {
+	if policy == nil || len(key) > rules.MaxKeyBytes || policy.rule.Match(key).Limit != policy.limit {
 		return 0, false
 	}
-	var r receipt
-	spent, ok := policy.draw(now, key, cost, &r)
+	spent, ok := policy.draw(now, key, cost, r)
 	if !ok {
 		return 0, false
 	}
-	t.counts.admitted.Add(1)
 	return policy.limit.Burst - spent, true
+}
+
+// fewChecks is how many checks of one call DrawAll takes.
+const fewChecks = 4
+
+// DrawAll is TakeAll for a call of which some keys have no entry. It draws for those, and
+// takes the others from their batches. None of the requests may be for a shadow rule.
+func DrawAll(now time.Duration, requests []Request) (least int, remaining int64, ok bool) {
+	var receipts [fewChecks]receipt
+	var room [fewChecks]Taking
+	var places [fewChecks]int
+	takings := room[:0]
+	remaining, ok = Unlimited, len(requests) <= fewChecks
+	for i := 0; i < len(requests) && ok; i++ {
+		r := &requests[i]
+		if r.Found.entry != nil {
+			places[len(takings)] = i
+			takings = append(takings, Taking{Found: r.Found, Cost: r.Cost})
+			continue
+		}
+		var left int64
+		if left, ok = r.Table.drawUncounted(now, r.Key, r.Cost, &receipts[i]); left < remaining {
+			least, remaining = i, left
+		}
+	}
+	if ok && len(takings) > 0 {
+		var taken int
+		var left int64
+		if taken, left, ok = TakeAll(takings); left < remaining {
+			least, remaining = places[taken], left
+		}
+	}
+	for i := min(len(requests), fewChecks) - 1; i >= 0; i-- {
+		r := &requests[i]
+		switch {
+		case receipts[i].part == nil:
+		case ok:
+			r.Table.counts.admitted.Add(1)
+		case !receipts[i].undo(r.Cost):
+			r.Table.with(now, r.Key, func(e *entry) { e.giveDrawBack(now, r.Cost) })
+		}
+	}
+	return least, remaining, ok
 }
 
 // MayDraw reports whether Draw is worth reading the clock for.
@@ -57,9 +109,14 @@ func (call *Call) undoDraws(now time.Duration) {
 		}
 		p.source = fromServer
 		if !p.receipt.undo(p.Cost) {
-			p.entry.addCharge(now, charge{now, -p.Cost, protocol.Adjustment})
+			p.entry.giveDrawBack(now, p.Cost)
 		}
 	}
+}
+
+// giveDrawBack refunds a draw that it is too late to undo.
+func (e *entry) giveDrawBack(now time.Duration, cost int64) {
+	e.addCharge(now, charge{now, -cost, protocol.Adjustment})
 }
 
 // hearHint lowers the view to a level, or with exact takes that as it is. The server

@@ -73,27 +73,29 @@ func (e *entry) knownWait(now time.Duration, cost int64) (time.Duration, bool) {
 // longestRefusal gathers the plans of a call's parts. The call cannot pass before
 // the longest wait is over.
 type longestRefusal struct {
-	// refused is a part that is refused, and about the one with the longest wait.
-	refused, about *part
-	plan           plan
+	// refused is the entry of a part that is refused. about is the place of the part
+	// with the longest wait: a pointer would move the call's parts to the heap.
+	refused *entry
+	about   int
+	plan    plan
 	// final is set if some refusal is the agent's own, which the server could not repeat.
 	final bool
 	// unsure is set if some part's wait is not known.
 	unsure bool
 }
 
-func (l *longestRefusal) add(p *part, planned plan) {
+func (l *longestRefusal) add(e *entry, place int, planned plan) {
 	if planned.source != nowhere {
 		return
 	}
-	l.refused = p
+	l.consider(place, planned)
+	l.refused = e
 	l.final = l.final || !planned.repeated
-	l.consider(p, planned)
 }
 
-func (l *longestRefusal) consider(p *part, planned plan) {
-	if l.about == nil || planned.wait > l.plan.wait {
-		l.about, l.plan = p, planned
+func (l *longestRefusal) consider(place int, planned plan) {
+	if l.refused == nil || planned.wait > l.plan.wait {
+		l.about, l.plan = place, planned
 	}
 }
 
@@ -106,11 +108,11 @@ func (l *longestRefusal) addUnasked(now time.Duration, parts []part) {
 		}
 		wait, known := p.entry.knownWait(now, max(p.Cost, 1))
 		l.unsure = l.unsure || !known
-		l.consider(p, refuseFor(wait))
+		l.consider(i, refuseFor(wait))
 	}
 }
 
 // needsServer reports whether the whole call should be asked for after all.
 func (l *longestRefusal) needsServer(now time.Duration) bool {
-	return l.unsure && !l.final && l.refused.entry.mayRecheck(now)
+	return l.unsure && !l.final && l.refused.mayRecheck(now)
 }

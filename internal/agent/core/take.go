@@ -116,8 +116,8 @@ func (f Found) Settle(amount int64, spentAt time.Duration) bool {
 	return b.issuedAt < spentAt && f.Refund(amount)
 }
 
-// Draw is a cost to take from a key's batch.
-type Draw struct {
+// Taking is a cost to take from a key's batch.
+type Taking struct {
 	Found
 	Cost int64
 
@@ -128,13 +128,13 @@ type Draw struct {
 // TakeAll is Take for several keys. It returns the index of the one with the
 // least left. It holds each batch's word while it tries the next, so that it can
 // leave them all as they were.
-func TakeAll(draws []Draw) (least int, remaining int64, ok bool) {
+func TakeAll(takings []Taking) (least int, remaining int64, ok bool) {
 	remaining = Unlimited
-	last := len(draws) - 1
-	for i := range draws {
-		left, held := draws[i].hold(i == last)
+	last := len(takings) - 1
+	for i := range takings {
+		left, held := takings[i].hold(i == last)
 		if !held {
-			for _, d := range draws[:i] {
+			for _, d := range takings[:i] {
 				d.word.Store(d.old)
 			}
 			return 0, 0, false
@@ -143,15 +143,15 @@ func TakeAll(draws []Draw) (least int, remaining int64, ok bool) {
 			least, remaining = i, left
 		}
 	}
-	for _, d := range draws[:last] {
+	for _, d := range takings[:last] {
 		d.word.Store(paid(d.old, d.Cost))
 	}
 	return least, remaining, true
 }
 
-// hold takes a draw's word if that can pay, and returns what would then remain.
-// The last of a call's draws is paid at once.
-func (d *Draw) hold(last bool) (remaining int64, ok bool) {
+// hold takes the word if that can pay, and returns what would then remain.
+// The last of a call's takings is paid at once.
+func (d *Taking) hold(last bool) (remaining int64, ok bool) {
 	if d.entry == nil || d.Cost <= 0 {
 		return 0, false
 	}

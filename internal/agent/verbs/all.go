@@ -30,19 +30,19 @@ func (a *Agent) BeginAllowAll(checks []ration.Check, d *ration.Decision) (pendin
 	if len(checks) == 0 || len(checks) > ration.MaxChecks {
 		return nil, fmt.Errorf("%w: %d checks is not between 1 and %d", ration.ErrInvalid, len(checks), ration.MaxChecks)
 	}
-	var room [fewChecks]core.Draw
-	draws := room[:0]
+	var room [fewChecks]core.Taking
+	takings := room[:0]
 	for i := range checks {
 		check := &checks[i]
 		t := a.Core.Table(check.Rule)
 		if t == nil || marked(check.Key) {
 			break
 		}
-		draws = append(draws, core.Draw{})
-		draws[i].Found, draws[i].Cost = t.Find(check.Key), check.Cost
+		takings = append(takings, core.Taking{})
+		takings[i].Found, takings[i].Cost = t.Find(check.Key), check.Cost
 	}
-	if len(draws) == len(checks) {
-		if least, remaining, ok := core.TakeAll(draws); ok {
+	if len(takings) == len(checks) {
+		if least, remaining, ok := core.TakeAll(takings); ok {
 			d.Allowed, d.Remaining, d.Rule = true, remaining, checks[least].Rule
 			return nil, nil
 		}
@@ -62,6 +62,7 @@ func (a *Agent) beginAll(checks []ration.Check) (ration.Decision, *Pending, erro
 			return ration.Decision{}, nil, err
 		}
 		request := core.Request{Table: t, Key: a.stored(t, check.Key), Cost: check.Cost}
+		request.Found = t.Find(request.Key)
 		if !t.Rule().Shadow {
 			enforced = append(enforced, request)
 			continue
@@ -75,6 +76,11 @@ func (a *Agent) beginAll(checks []ration.Check) (ration.Decision, *Pending, erro
 		return a.beginShadows(ration.Decision{Allowed: true}, shadows)
 	}
 	now := a.Now()
+	if len(shadows) == 0 {
+		if least, remaining, ok := core.DrawAll(now, enforced); ok {
+			return ration.Decision{Allowed: true, Remaining: remaining, Rule: checks[least].Rule}, nil, nil
+		}
+	}
 	decision, call, err := a.Core.DecideAll(now, enforced)
 	if call == nil {
 		if err != nil {
