@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ration-limiter/ration/internal/agent/core"
@@ -33,7 +34,10 @@ type Scenario struct {
 	RoundTrip time.Duration
 	// Processes, if set, is how many processes on each host call through its daemon.
 	Processes int
-	Counting  Counting
+	// Crowded has every caller also call new keys throughout, so that the rule has allowances.
+	// Those calls are not scored.
+	Crowded  bool
+	Counting Counting
 }
 
 // Result is what a limiter made of a load.
@@ -169,6 +173,16 @@ func (w *world) fleet(hosts, processes int) [][]*agent {
 	return callers
 }
 
+// callNewKeys has each caller call a new key twice a second.
+func (w *world) callNewKeys(rule string, callers []*agent) {
+	w.after(500*time.Millisecond, func() { w.callNewKeys(rule, callers) })
+	for _, a := range callers {
+		w.lastID++
+		parts := []protocol.Part{{Key: protocol.Key{Rule: rule, Name: fmt.Sprint("visitor ", w.lastID)}, Cost: 1}}
+		a.do(func() { a.decide(core.Spend, parts, func(result) {}) })
+	}
+}
+
 // Run offers a scenario's load to a simulated fleet.
 func Run(s Scenario) (Result, error) {
 	rule, err := s.validate()
@@ -178,6 +192,10 @@ func Run(s Scenario) (Result, error) {
 	w := newWorld(s.Seed, s.Rules)
 	w.roundTrip = cmp.Or(s.RoundTrip, DefaultRoundTrip)
 	callers := w.fleet(s.Load.Hosts, s.Processes)
+	if s.Crowded {
+		w.callNewKeys(s.Rule, slices.Concat(callers...))
+		w.run(subscribed)
+	}
 	begin, messages := w.now, w.messages
 	scorer := NewScorer(rule, s.Load.Hosts, w.start.Add(begin))
 	calls := newCallCounter(s.Counting)

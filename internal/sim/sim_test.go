@@ -31,6 +31,36 @@ func TestAccuracyTable(t *testing.T) {
 	}
 }
 
+func TestEverydayTraffic(t *testing.T) {
+	for _, row := range sim.Everyday() {
+		row.Load.Duration /= 3
+		for processes := range 2 {
+			t.Run(row.Name+", processes "+strconv.Itoa(processes), func(t *testing.T) {
+				t.Parallel()
+				result := run(t, row, processes)
+				require.NoError(t, row.Judge(&result))
+			})
+		}
+	}
+}
+
+func TestAllowancesCostABusyKeyNoAccuracy(t *testing.T) {
+	for _, row := range append(sim.Rows(), sim.ShortOverloads()...) {
+		if row.Load.Hosts > 8 {
+			continue
+		}
+		t.Run(row.Name, func(t *testing.T) {
+			t.Parallel()
+			scenario, err := row.Scenario(1)
+			require.NoError(t, err)
+			scenario.Crowded, row.Messages = true, 0 // The crowd has messages of its own.
+			result, err := sim.Run(scenario)
+			require.NoError(t, err)
+			require.NoError(t, row.Judge(&result))
+		})
+	}
+}
+
 func TestAccuracyThroughDaemons(t *testing.T) {
 	rows := sim.Rows()
 	for _, row := range []sim.Row{rows[0], rows[2]} {

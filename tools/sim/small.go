@@ -11,6 +11,7 @@ type smallLimits struct {
 	Seeds     int   `default:"3" help:"The number of seeds for each load."`
 	Limits    []int `default:"20,100" help:"The limits, in tokens a second."`
 	Processes []int `default:"0,3" help:"The processes below each host's daemon; 0 is no daemon."`
+	Crowded   bool  `help:"Also call new keys, so that the rule has allowances."`
 	All       bool  `help:"Print each load's worst seed, and not only the worst load."`
 }
 
@@ -52,7 +53,7 @@ func (s smallLimits) sweep(limit, processes int) (worst []sample, err error) {
 		if err != nil {
 			return nil, err
 		}
-		scenario.Processes = processes
+		scenario.Processes, scenario.Crowded = processes, s.Crowded
 		results, err := runSeeds(scenario, s.Seeds)
 		if err != nil {
 			return nil, err
