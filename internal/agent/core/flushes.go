@@ -1,6 +1,7 @@
 package core
 
 import (
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,8 +12,13 @@ import (
 	"github.com/ration-limiter/ration/internal/protocol"
 )
 
-// maxDrawItems keeps the asks of the next report from waiting long behind these.
-const maxDrawItems = 64
+const (
+	// maxDrawItems keeps the asks of the next report from waiting long behind these.
+	maxDrawItems = 64
+	// A leader is sent at most drawWindow bytes of draws that it has not acknowledged, and an
+	// overloaded one shortWindow. More would hold up the asks, and the reports that renew the lease.
+	drawWindow, shortWindow = 512 << 10, protocol.MaxDrawBytes
+)
 
 // flushes reports what allowances have paid for. A flush notes what the server may be told
 // of each subscription, reports every draw that was made by then, and only then
@@ -30,7 +36,10 @@ type flushes struct {
 	running bool
 	// unsent and inFlight are the lots that wait for a report, and for its renewal.
 	unsent, inFlight []lot
-	toTell           []telling
+	inFlightBytes    int
+	// owed of the unsent ones belong to the flush that is running.
+	owed   int
+	toTell []telling
 	// lastSeq is the last report that had anything of an allowance.
 	lastSeq uint64
 	// unrenewed lists the flushes that are sent. renewed is the last that is not among them.
@@ -72,6 +81,7 @@ func (f *flushes) begin(now time.Duration) {
 		f.toTell = append(f.toTell, telling{t, t.reviewSubscription(now, f)})
 	}
 	f.takeLots()
+	f.owed = len(f.unsent)
 }
 
 func (f *flushes) takeLots() {
@@ -89,29 +99,39 @@ func (f *flushes) takeLots() {
 
 // addTo adds as much of a flush as fits into a report, beside the room that subscriptions
 // need. Draws also go with any other report, whose asks and refunds may be for their keys.
-func (f *flushes) addTo(d *draft) {
+func (f *flushes) addTo(d *draft, overloaded bool) {
 	if !f.running && f.wanted.Swap(false) {
 		f.begin(d.Sent)
 	} else if len(d.Asks)+len(d.Usages) > 0 {
 		f.takeLots()
 	}
-	if f.addLots(d) && f.running {
+	window := drawWindow
+	switch {
+	case !f.session.ToLeader():
+		window = math.MaxInt // A daemon reads at once, and renews only later.
+	case overloaded:
+		window = shortWindow
+	}
+	f.addLots(d, window)
+	if f.running && f.owed == 0 {
 		f.end(d)
 	}
 }
 
 // addLots reports whether it has added all that are unsent.
-func (f *flushes) addLots(d *draft) (all bool) {
+func (f *flushes) addLots(d *draft, window int) (all bool) {
 	for room := min(d.room, maxDrawItems); len(f.unsent) > 0; {
 		l := &f.unsent[0]
 		draws := protocol.Draws{Rule: l.rule, Age: min(max(d.Sent-l.from, 0), protocol.MaxAge), Packed: string(l.packed)}
-		if draws.Items() > room {
+		if draws.Items() > room || f.inFlightBytes >= window {
 			return false
 		}
 		d.Draws = append(d.Draws, draws)
 		room -= draws.Items()
 		d.room -= draws.Items()
 		l.seq = d.Seq
+		f.inFlightBytes += len(l.packed)
+		f.owed = max(f.owed-1, 0)
 		f.inFlight = append(f.inFlight, fifo.Take(&f.unsent, 1)...)
 	}
 	return true
@@ -149,6 +169,7 @@ func (f *flushes) noteReport(d *draft) {
 // followRenewal passes on what the server has renewed.
 func (f *flushes) followRenewal() {
 	for len(f.inFlight) > 0 && f.session.Renewed(f.inFlight[0].seq) {
+		f.inFlightBytes -= len(f.inFlight[0].packed)
 		fifo.Take(&f.inFlight, 1)[0].renew(&f.host.memory)
 	}
 	for len(f.unrenewed) > 0 && f.session.Renewed(f.unrenewed[0].seq) {
@@ -170,7 +191,7 @@ func (f *flushes) addOpening(d *draft) bool {
 	}
 	f.wanted.Store(len(f.tables.All()) > 0)
 	f.takeLots()
-	return f.addLots(d)
+	return f.addLots(d, math.MaxInt)
 }
 
 // leaveAll gives every allowance up.
@@ -198,7 +219,7 @@ func (f *flushes) endStream() {
 	for i := range f.inFlight {
 		f.inFlight[i].renew(&f.host.memory) // The session keeps them until they are acknowledged.
 	}
-	f.inFlight = nil
+	f.inFlight, f.inFlightBytes = nil, 0
 	f.running, f.lastSeq, f.unrenewed, f.renewed = false, 0, nil, f.begun.Load()
 }
 

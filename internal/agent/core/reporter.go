@@ -74,7 +74,7 @@ func (r *reporter) next(now time.Duration) (protocol.Report, bool) {
 		d.room -= ticketRoom
 		r.asker.addAsks(&d)
 		r.addUsages(&d)
-		r.flushes.addTo(&d)
+		r.flushes.addTo(&d, r.asker.maxAsks > 0)
 		d.room += ticketRoom
 		r.tickets.addTo(&d)
 	default:
@@ -225,7 +225,7 @@ func (r *reporter) addClosing(d *draft) {
 	}
 	r.flushes.begin(d.Sent)
 	d.room -= protocol.MaxSubscriptions
-	d.Closing = r.flushes.addLots(d) && d.addAll(&r.closing, func(e *entry) {
+	d.Closing = r.flushes.addLots(d, math.MaxInt) && d.addAll(&r.closing, func(e *entry) {
 		e.unlist(urgent)
 		p, room := e.parts.Load(), d.room
 		if e.is(dirty) || p != nil && (p.holding != nil || p.unreported.refused > 0) {
