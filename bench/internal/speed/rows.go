@@ -129,6 +129,7 @@ func againstRedis(m measure, bound float64) []comparison {
 
 func daemonRows() []row {
 	busy := work{limit: ample, keys: 100, callers: manyCallers}
+	crowd := work{limit: limit{1000, time.Minute}, keys: million, callers: manyCallers, crowd: true}
 	one := busy.withKeys(1).withCallers(1)
 	nearFloor := func(c contender, bound float64) []comparison {
 		return []comparison{{measure: throughput, against: c.name, bound: bound}}
@@ -140,6 +141,8 @@ func daemonRows() []row {
 		{"grpc", "Daemon, unary gRPC, 50 callers", busy, unary, append([]comparison{{measure: throughput, bound: 2}}, nearFloor(emptyGRPC, 0.85)...)},
 		{"client", "Daemon, Go client, 50 callers", busy, client, againstRedis(throughput, 4)},
 		{"http", "Daemon, HTTP, 50 callers", busy, post, nearFloor(emptyPost, 0.85)},
+		{"grpc-everyday", "Daemon, unary gRPC, everyday traffic", crowd, []contender{daemonGRPC, emptyGRPC}, nearFloor(emptyGRPC, 0.85)},
+		{"http-everyday", "Daemon, HTTP, everyday traffic", crowd, post, nearFloor(emptyPost, 0.85)},
 		{"middleware", "HTTP middleware, 50 callers", busy, []contender{guardedHandler, emptyGet}, nearFloor(emptyGet, 0.8)},
 		{"envoy", "Daemon, Envoy's protocol, 50 callers", busy, []contender{daemonEnvoy, gubernator}, faster},
 		{"grpc-one", "Daemon, unary gRPC, one key, one caller", one, unary, sooner},

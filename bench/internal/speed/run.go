@@ -121,6 +121,10 @@ func (r *runner) prepare(ctx context.Context) (err error) {
 	if r.work.optimistic && !r.work.zipf {
 		return r.fill(ctx)
 	}
+	if r.work.crowd && r.role == ration {
+		_, err = r.load(ctx, r.work.callers, everydayWarmUp)
+		return err
+	}
 	if r.work.everyday {
 		if _, err := r.load(ctx, r.work.callers, everydayWarmUp); err != nil {
 			return err

@@ -41,6 +41,8 @@ type work struct {
 	pace time.Duration
 	// everyday calls may ask or not, and the row says how many did.
 	everyday bool
+	// crowd is everyday traffic through one of the daemon's doors.
+	crowd bool
 	// roundTrip is added between the hosts and the leader of everyday traffic, and before Redis.
 	roundTrip time.Duration
 }
