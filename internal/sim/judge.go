@@ -147,7 +147,7 @@ func (j *judge) finish(c *trialCall, r result) {
 		if r.Outage && o.guessed[part.Key] >= part.Cost {
 			o.guessed[part.Key] -= part.Cost
 			record.guesser, record.term = a.lastDaemon, o.term
-		} else if r.Outage && o.lent[part.Key] > 0 && a.core.Unconfirmed() && !a.core.Lost() {
+		} else if r.Outage && o.lent[part.Key] >= part.Cost && a.core.Unconfirmed() && !a.core.Lost() {
 			o.lent[part.Key] -= part.Cost
 			record.guesser, record.term = a.lastDaemon, o.term
 		}
