@@ -6,7 +6,6 @@ import (
 
 	"github.com/ration-limiter/ration/internal/base/schedule"
 	"github.com/ration-limiter/ration/internal/tokens"
-	"github.com/ration-limiter/ration/rules"
 )
 
 const (
@@ -43,8 +42,8 @@ func (a *account) untilLook(at tokens.Moment) time.Duration {
 func (l *Ledger) lookAtFiled(at tokens.Moment, s *shard, a *account) {
 	a.advance(at)
 	a.reopen(at)
-	if a.shared != nil && a.limit().Kind == rules.Quota && a.pool.Level() != a.shared.reviewedLevel {
-		s.listChanged(a) // Its calendar has turned, which those with standing stock must hear of.
+	if a.turnsSoon(at) {
+		s.listChanged(a) // Those with standing stock must hear of that.
 		l.rouse()
 	}
 	switch {

@@ -26,8 +26,9 @@ type pressure struct {
 	refusedAt     time.Duration
 
 	scannedAt, splitAt time.Duration
-	// stranded is what the book said at the last scan.
-	stranded bool
+	// These are what the book said at the last scan: whether a holder is gone, and if so
+	// whether the others want no more than the limit.
+	stranded, withinLimit bool
 }
 
 func newPressure(now time.Duration) pressure {
@@ -142,5 +143,10 @@ func (a *account) noteRise(at tokens.Moment) (soon bool) {
 		a.shared.reviewedLevel = level
 		a.shared.book.NoteChange()
 	}
+	return a.risesSoon(at)
+}
+
+func (a *account) risesSoon(at tokens.Moment) bool {
+	level := a.pool.Level()
 	return level < a.limit().Burst && a.pool.Until(at, level+1) < protocol.Lease
 }

@@ -4,6 +4,8 @@ import (
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/session"
 	"github.com/ration-limiter/ration/internal/share"
+	"github.com/ration-limiter/ration/internal/tokens"
+	"github.com/ration-limiter/ration/rules"
 )
 
 // Standing stock takes a book, and a new leader must hear of all of it.
@@ -27,4 +29,12 @@ func (l *Ledger) mayStand(a *account, r *session.Report, usage *protocol.Usage) 
 		}
 	}
 	return share.MostStanding(a.limit())
+}
+
+// turnsSoon reports whether a quota that has holders is about to turn, or has done so unseen.
+func (a *account) turnsSoon(at tokens.Moment) bool {
+	if a.shared == nil || a.limit().Kind != rules.Quota {
+		return false
+	}
+	return a.pool.Level() != a.shared.reviewedLevel || a.risesSoon(at)
 }

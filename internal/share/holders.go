@@ -123,6 +123,8 @@ func (b *holders) Tell(now, since time.Duration, state func() protocol.State) (m
 		case h.link.KeepsUp():
 			h.toldAt, h.toldChanges = now, b.changes
 			h.link.Tell(protocol.Level{Key: b.key, State: state()})
+		case h.link.Reachable():
+			missed = true // One with standing stock sends no report that would bring it.
 		}
 	}
 	return missed

@@ -48,7 +48,17 @@ func (m *move) restock() {
 	if m.scarcity.scarce || m.Lossy || m.Queued > 0 {
 		return
 	}
-	evenPart := max(m.room.Cap/int64(max(len(m.list), 1)), 1)
+	most := m.room.Cap
+	if !m.Borrowed {
+		most = min(most, m.limit.Cap/idleDivisor) // Should every host die at once, the promise still holds.
+	}
+	evenPart := max(most/int64(max(len(m.list), 1)), 1)
+	var standing int64
+	for _, h := range m.list {
+		if h.standing > 0 && h.demand == 0 {
+			standing += max(h.level, 0)
+		}
+	}
 	for _, h := range m.list {
 		has, wished := max(h.level, 0), min(h.standing, evenPart)
 		if 2*has > wished || !h.ready() || h.withdrawn || h.granted.Rate > 0 || m.onProbation(h) {
@@ -58,7 +68,8 @@ func (m *move) restock() {
 		if !m.Borrowed {
 			spare /= stockDivisor
 		}
-		if amount := min(wished-has, spare, m.room.Cap-m.lent.Cap); amount > 0 {
+		if amount := min(wished-has, spare, m.room.Cap-m.lent.Cap, most-standing); amount > 0 {
+			standing += amount
 			m.grant(h, allocator.Share{Cap: max(h.granted.Cap, has+amount)}, amount)
 		}
 	}

@@ -230,7 +230,8 @@ func (a *agent) decideFast(requests []core.Request) (decision ration.Decision, o
 		for i := range requests {
 			requests[i].Found = takings[i].Found
 		}
-		_, _, ok = core.DrawAll(a.clock(), requests)
+		least, remaining, ok := core.DrawAll(a.clock(), requests)
+		return ration.Decision{Allowed: true, Remaining: remaining, Rule: requests[least].Table.Rule().Name}, ok
 	default:
 		if remaining, ok := requests[0].Table.Draw(a.clock(), first.Found, requests[0].Key, first.Cost); ok {
 			return ration.Decision{Allowed: true, Remaining: remaining}, true

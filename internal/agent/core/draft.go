@@ -29,6 +29,12 @@ func (d *draft) addRecord(e *entry) {
 	d.room--
 }
 
+func (d *draft) hasRefund() bool {
+	return slices.ContainsFunc(d.Usages, func(u protocol.Usage) bool {
+		return slices.ContainsFunc(u.Charges, func(c protocol.Charge) bool { return c.Tokens < 0 })
+	})
+}
+
 // addSubscription takes room that was kept for it.
 func (d *draft) addSubscription(said protocol.Subscription) {
 	d.Subscriptions = append(d.Subscriptions, said)

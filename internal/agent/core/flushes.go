@@ -107,8 +107,11 @@ func (f *flushes) addTo(d *draft, overloaded bool) {
 	}
 	window := drawWindow
 	switch {
+	case len(f.unsent) == 0:
 	case !f.session.ToLeader():
 		window = math.MaxInt // A daemon reads at once, and renews only later.
+	case d.hasRefund():
+		window = math.MaxInt // It would be lost if it came before its draw.
 	case overloaded:
 		window = shortWindow
 	}
@@ -120,7 +123,11 @@ func (f *flushes) addTo(d *draft, overloaded bool) {
 
 // addLots reports whether it has added all that are unsent.
 func (f *flushes) addLots(d *draft, window int) (all bool) {
-	for room := min(d.room, maxDrawItems); len(f.unsent) > 0; {
+	room := d.room
+	if window < math.MaxInt {
+		room = min(room, maxDrawItems)
+	}
+	for len(f.unsent) > 0 {
 		l := &f.unsent[0]
 		draws := protocol.Draws{Rule: l.rule, Age: min(max(d.Sent-l.from, 0), protocol.MaxAge), Packed: string(l.packed)}
 		if draws.Items() > room || f.inFlightBytes >= window {

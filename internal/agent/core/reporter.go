@@ -218,11 +218,11 @@ func (r *reporter) addClosing(d *draft) {
 	if !r.tickets.addTo(d) {
 		return
 	}
-	// Untracked entries are only on the urgent list.
-	r.closing = append(r.closing, r.host.agenda.take(urgent, math.MaxInt)...)
 	if r.drewAtClose {
 		r.closing, r.drewAtClose = r.host.agenda.everyEntry(), false // The last draws' levels have made more.
 	}
+	// Untracked entries are only on the urgent list.
+	r.closing = append(r.closing, r.host.agenda.take(urgent, math.MaxInt)...)
 	r.flushes.begin(d.Sent)
 	d.room -= protocol.MaxSubscriptions
 	d.Closing = r.flushes.addLots(d, math.MaxInt) && d.addAll(&r.closing, func(e *entry) {
