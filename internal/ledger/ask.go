@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"time"
+
 	"github.com/ration-limiter/ration/allocator"
 	"github.com/ration-limiter/ration/internal/protocol"
 	"github.com/ration-limiter/ration/internal/protocol/session"
@@ -114,6 +116,10 @@ func (l *Ledger) weighShares(at tokens.Moment, a *account, ask *heldAsk, cost in
 	mayScan := a.shared.mayRepeat(at.Now, p.scannedAt, scanCost)
 	if mayScan {
 		p.scannedAt, p.stranded = at.Now, book.Stranded() != allocator.Share{}
+		if p.stranded {
+			demand, _ := book.Demand()
+			p.withinLimit = demand-book.Stranded().Rate+p.demand <= book.Limit().Rate
+		}
 		a.topUp(at.Now)
 	}
 	switch {
@@ -125,8 +131,24 @@ func (l *Ledger) weighShares(at tokens.Moment, a *account, ask *heldAsk, cost in
 		return coming
 	case mayScan && a.recallable(at.Now) >= cost && book.Recall(at.Now, l.Interval(), ask.link, cost):
 		return coming
+	case a.soonAffordable(at.Now, ask, cost):
+		return coming
 	}
 	return lacking
+}
+
+// strandedHold is a third of an ask's hold, and some calls' worth of a key that has shares.
+const strandedHold = protocol.MaxHold / 3
+
+// soonAffordable reports whether an ask should wait for the reserve's own refill. While a dead
+// holder's share is booked the reserve may have no slack, and would refuse by mere chance a load
+// that is within the limit.
+func (a *account) soonAffordable(now time.Duration, ask *heldAsk, cost int64) bool {
+	book := a.tokenBook()
+	if book == nil || ask.Patience > 0 || !a.shared.pressure.withinLimit || !a.shared.pressure.stranded || a.pool.Level() < cost {
+		return false
+	}
+	return book.Until(cost) <= ask.until-now-(protocol.MaxHold-strandedHold)
 }
 
 // guess is weigh for a leader that has not heard from every agent. Under the local

@@ -130,6 +130,8 @@ func (l *Ledger) untilServed(at tokens.Moment, a *account, first *heldAsk, why p
 		return l.recovery.holdUntil - at.Now
 	case why == coming && a.aside > 0:
 		return retryGap // A confirmation names no key.
+	case why == coming && a.soonAffordable(at.Now, first, first.cost()):
+		return a.shared.book.Until(first.cost())
 	case why == coming && first.Patience == 0:
 		return first.until - at.Now
 	case a.barred(at.Now) > 0:

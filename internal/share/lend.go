@@ -15,7 +15,7 @@ const (
 	stockDivisor = 3
 	// Stock is what a key loses when its holder dies. It is at most stockSpan of demand,
 	// which leaves the estimate a margin within half a second, or else stockCalls calls.
-	stockSpan  = 400 * time.Millisecond
+	stockSpan  = time.Second / 3
 	stockCalls = 8
 	// Those calls are at most this part of a limit that does not refill within a lease.
 	slowDivisor = 1000

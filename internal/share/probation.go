@@ -16,6 +16,9 @@ import (
 // already. Stock is less than 1% of what its holder spends in that time.
 const lossyProbation = time.Minute
 
+// One part in noiseDivisor of the rate is never spare, since demands are estimates and any dip in them would lend it.
+const noiseDivisor = 8
+
 // gone reports whether the holder's stream has ended, most likely with its process.
 func (h *holder) gone() bool { return h.member.Link().Ended() }
 
@@ -47,7 +50,7 @@ func (b *holders) onProbation(h *holder) bool { return h.member.JoinedAt() > b.p
 // claims appends each holder's claim on the split. It returns the demand of those who must ask instead.
 func (b *Tokens) claims(claims []allocator.Claim, pressure *Pressure) (_ []allocator.Claim, asking int64) {
 	demand, _ := b.Demand()
-	spare := b.limit.Rate - demand - pressure.Demand
+	spare := b.limit.Rate - b.limit.Rate/noiseDivisor - demand - pressure.Demand
 	for _, h := range b.list {
 		claim := allocator.Claim{Demand: h.demand, Cost: h.cost}
 		// A share has up to half of its demand on top.

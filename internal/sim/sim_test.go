@@ -150,6 +150,13 @@ func TestTrials(t *testing.T) {
 	}
 }
 
+// TestChurnThatNeedsItsMargins has seeds in which a dead holder's share leaves the others no slack.
+func TestChurnThatNeedsItsMargins(t *testing.T) {
+	for _, seed := range []uint64{44207695, 44230063, 50404143, 50547967} {
+		require.NoError(t, sim.Trial(seed, nil), "make replay SEED=%d", seed)
+	}
+}
+
 func TestASeedRepeatsItsRun(t *testing.T) {
 	for seed := range uint64(5) {
 		var first, second bytes.Buffer

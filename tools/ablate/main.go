@@ -21,7 +21,8 @@ type check struct{ pkg, pattern string }
 
 // A scenario also fails when its output merely differs, so a missed target is looked for first.
 var checks = []check{
-	{"./internal/sim", "Accuracy|Waiter|Permits|Target"}, {"./internal/sim", "Scenarios"}, {"./agent", "RetryAfterIsEnough"},
+	{"./internal/sim", "Accuracy|Waiter|Permits|Target"}, {"./internal/sim", "Scenarios"}, {"./internal/sim", "Margins"},
+	{"./agent", "RetryAfterIsEnough"},
 }
 
 // failure matches each test that failed. The most precise name comes last.

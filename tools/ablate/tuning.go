@@ -58,7 +58,7 @@ var tuning = []mutant.Change{
 	without("stock that doubles", lending, "2*h.lastStock, ", ""),
 	without("stock that fills the share", lending, ", h.granted.Cap-has)", ")"),
 	without("a bound on stock", lending, "min(wanted, b.mayLose(h)-has,", "min(wanted,"),
-	without("stock for a span of demand", lending, "stockSpan  = 400 * time.Millisecond", "stockSpan  = 0"),
+	without("stock for a span of demand", lending, "stockSpan  = time.Second / 3", "stockSpan  = 0"),
 	without("stock for a few calls", lending, "stockCalls = 8", "stockCalls = 0"),
 	without("fewer calls of a small slow limit", lending, "slowDivisor = 1000", "slowDivisor = 1"),
 	without("no recall among those held back", lending, "asker != nil && asker.spendsAll", "asker != nil && false"),
@@ -69,6 +69,8 @@ var tuning = []mutant.Change{
 
 	without("probation", probation, "return h.member.JoinedAt() > b.probationFrom", "return false"),
 	without("what is spare for those on probation", probation, "case atRisk <= spare:", "case false:"),
+	without("a margin on what is spare", probation, "b.limit.Rate/noiseDivisor", "0"),
+	without("waiting for the reserve beside a dead holder", "internal/ledger/ask.go", "strandedHold = protocol.MaxHold / 3", "strandedHold = 0"),
 	without("no claim for a holder that is gone", probation, "case h.gone():", "case false:"),
 	without("no room where it is booked to one", moves, "m.room.Minus(b.Stranded())", "m.room"),
 	without("the demand of those on probation", moves, "pressure.Demand + asking", "pressure.Demand + 0*asking"),
