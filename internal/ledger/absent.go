@@ -124,6 +124,19 @@ func (l *Ledger) saveFastKeys(at tokens.Moment) (looked int, ok bool) {
 	return looked, left >= 0
 }
 
+// allowForUnseenReports is for an absent agent that went back to the last leader while that
+// could not store so. It has told that one what it spent, and will not say it again, so
+// all that it held stays charged. That leader served it only once its lease had ended.
+func (l *Ledger) allowForUnseenReports(now time.Duration, m *session.Member, acked uint64) {
+	switch applied := m.Applied(); {
+	case applied == 0:
+		l.withheld.keepIfBefore(m.ID(), acked)
+	case applied < acked:
+		m.EndLease(now)
+		l.rouse()
+	}
+}
+
 // RestoreAbsent takes an agent that the last leader listed as absent, age ago at least.
 // It follows Restore.
 func (l *Ledger) RestoreAbsent(now time.Duration, absent protocol.Absent, age time.Duration) {

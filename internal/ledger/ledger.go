@@ -127,6 +127,9 @@ func (l *Ledger) Join(now time.Duration, hello protocol.Hello, notify func()) (*
 
 // Report implements session.Server.
 func (l *Ledger) Report(now time.Duration, link *session.Link, report *protocol.Report) error {
+	if link.Opening() {
+		l.allowForUnseenReports(now, link.Member(), report.Acked)
+	}
 	if err := link.Take(now, report, handler{l}); err != nil {
 		return err
 	}

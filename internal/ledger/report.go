@@ -77,7 +77,7 @@ func (l handler) Forget(now time.Duration, link *session.Link, key protocol.Key,
 			a.settle(at, protocol.Charge{Tokens: amount, Source: protocol.FromShare}, when)
 			a.withhold(at, amount, before)
 			if protocol.Slow(a.limit()) {
-				l.withheld.add(link.Member().ID(), key, amount, when)
+				l.withheld.add(link.Member(), key, amount, when)
 			}
 		})
 		// An expired agent may have been the only one to remember the key.

@@ -29,14 +29,16 @@ type withheld struct {
 // writeOff is what was charged for one agent.
 type writeOff struct {
 	// from is no later than any of the charges.
-	from    time.Duration
+	from time.Duration
+	// applied is the agent's last report before them.
+	applied uint64
 	amounts map[protocol.Key]int64
 	bytes   int64
 }
 
 func (o *writeOff) lapsed(now time.Duration) bool { return now-o.from > withheldSpan }
 
-func (w *withheld) add(id protocol.AgentID, key protocol.Key, amount int64, when time.Duration) {
+func (w *withheld) add(m *session.Member, key protocol.Key, amount int64, when time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if amount == 0 || w.memory.full() {
@@ -45,10 +47,10 @@ func (w *withheld) add(id protocol.AgentID, key protocol.Key, amount int64, when
 	if w.byAgent == nil {
 		w.byAgent = map[protocol.AgentID]*writeOff{}
 	}
-	off := w.byAgent[id]
+	off := w.byAgent[m.ID()]
 	if off == nil {
-		off = &writeOff{from: when, amounts: map[protocol.Key]int64{}}
-		w.byAgent[id] = off
+		off = &writeOff{from: when, applied: m.Applied(), amounts: map[protocol.Key]int64{}}
+		w.byAgent[m.ID()] = off
 	}
 	if _, known := off.amounts[key]; !known {
 		bytes := withheldBytes + int64(len(key.Name))
@@ -84,10 +86,23 @@ func (w *withheld) take(id protocol.AgentID) *writeOff {
 	defer w.mu.Unlock()
 	off := w.byAgent[id]
 	if off != nil {
-		delete(w.byAgent, id)
-		w.memory.Add(-off.bytes)
+		w.remove(id)
 	}
 	return off
+}
+
+// keepIfBefore leaves an agent's write-off charged for good if it is from before a report.
+func (w *withheld) keepIfBefore(id protocol.AgentID, seq uint64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if off := w.byAgent[id]; off != nil && off.applied < seq {
+		w.remove(id)
+	}
+}
+
+func (w *withheld) remove(id protocol.AgentID) {
+	w.memory.Add(-w.byAgent[id].bytes)
+	delete(w.byAgent, id)
 }
 
 // forgetOld gives up on the agents that have not returned in time.
@@ -96,8 +111,7 @@ func (w *withheld) forgetOld(now time.Duration) {
 	defer w.mu.Unlock()
 	for id, off := range w.byAgent {
 		if off.lapsed(now) {
-			delete(w.byAgent, id)
-			w.memory.Add(-off.bytes)
+			w.remove(id)
 		}
 	}
 }

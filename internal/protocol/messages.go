@@ -95,6 +95,8 @@ type Report struct {
 	RoundTrip time.Duration
 	// Grants is how many grants of this stream the agent has applied.
 	Grants uint64
+	// Acked, until the opening has ended, is the last report that any server has acknowledged.
+	Acked uint64
 	// Replay marks an unacknowledged report sent again: only its counts hold.
 	// It was first sent at least Delay ago.
 	Replay bool

@@ -32,8 +32,8 @@ func TestUnevenCostsKeepTheirMean(t *testing.T) {
 
 func TestTheLocalShareLeavesOutEarlyCallsAndStrangers(t *testing.T) {
 	var calls []sim.Arrival
-	for _, second := range []time.Duration{0, 1, 2, 3, 9, 10} {
-		calls = append(calls, sim.Arrival{At: second * time.Second, Key: "a", Cost: 1})
+	for _, second := range []int{0, 1, 2, 3, 9, 10} {
+		calls = append(calls, sim.Arrival{At: time.Duration(second) * time.Second, Key: "a", Cost: 1})
 	}
 	result := run(t, sim.Row{
 		Limit:    "limit: 100/s, mode: optimistic",

@@ -32,6 +32,8 @@ type admission struct {
 	envelope.Admission
 	// host is the agent that the leader knows.
 	host protocol.AgentID
+	// refunded is what a reservation took beyond its Cost, and gave back.
+	refunded int64
 	// guesser made the decision under an outage policy: an agent, or a leader's term.
 	guesser *agent
 	term    int64
@@ -180,6 +182,7 @@ func (j *judge) settle(c *trialCall, outage bool, actual int64) {
 	reserved := &list[c.admission]
 	unused := max(reserved.Cost-actual, 0)
 	reserved.Cost -= unused
+	reserved.refunded += unused
 	if reserved.outage && reserved.guesser == c.agent {
 		return
 	}
@@ -224,7 +227,10 @@ func (j *judge) checkEnvelope(rule *rules.Rule, key protocol.Key) {
 	for _, a := range j.admissions[key] {
 		excused := func(f forgotten) bool { return f.host == a.host && a.Return >= f.from && a.Call <= f.to }
 		forgotten := slow && slices.ContainsFunc(j.forgotten, excused)
-		if !a.outage && !forgotten {
+		switch {
+		case forgotten:
+			limit.Burst += a.refunded // All that it took is forgotten, and its refund may still come.
+		case !a.outage:
 			exact = append(exact, a.Admission)
 		}
 	}

@@ -124,10 +124,10 @@ func (t *Table) setOwn(size int64) {
 	if size < s.own {
 		s.division.ownShrinks++
 	}
-	switch {
-	case size == s.own:
+	switch size {
+	case s.own:
 		return
-	case size == 0:
+	case 0:
 		s.policy.Store(nil)
 	default:
 		s.policy.Store(t.own.Load())

@@ -70,6 +70,7 @@ func (s *Session) NextReplay(now time.Duration) (protocol.Report, bool) {
 	}
 	report := fifo.Take(&s.sent.replay, 1)[0]
 	report.Delay = tokens.AtLeast(max(now-report.Sent, 0))
+	report.Acked = s.ackedBeforeOpened()
 	return report, true
 }
 
@@ -80,7 +81,15 @@ func (s *Session) NextSeq() uint64 { return s.sent.seq + 1 }
 func (s *Session) Draft(now time.Duration) protocol.Report {
 	return protocol.Report{
 		Seq: s.NextSeq(), Term: s.shareTerm, Sent: now, Clock: s.ServerClock(now), RoundTrip: s.ownRoundTrip(), Grants: s.stream.grants,
+		Acked: s.ackedBeforeOpened(),
 	}
+}
+
+func (s *Session) ackedBeforeOpened() uint64 {
+	if s.Opened() {
+		return 0
+	}
+	return s.sent.acked
 }
 
 // Send notes that a draft has been filled in and is on its way.

@@ -165,6 +165,12 @@ func (m *Member) renew(now time.Duration) {
 	m.expires.Store(max(m.expires.Load(), int64(now+tokens.AtMost(protocol.Lease))))
 }
 
+// EndLease has the member expire at the next chance, and ends its stream.
+func (m *Member) EndLease(now time.Duration) {
+	m.expires.Store(int64(now))
+	m.Link().end(ErrExpired)
+}
+
 // expired spares a member that has closed and holds nothing the rest of its lease.
 func (m *Member) expired(now time.Duration) bool {
 	link := m.Link()

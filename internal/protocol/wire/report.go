@@ -48,6 +48,7 @@ func (e *encoder) report(field protowire.Number, report *protocol.Report) {
 	for i := range report.Subscriptions {
 		e.subscription(20, &report.Subscriptions[i])
 	}
+	e.uint(22, report.Acked)
 	e.end(start)
 }
 
@@ -66,6 +67,8 @@ func (d *decoder) report(data []byte, report *protocol.Report) {
 			report.Clock = c.duration()
 		case 5:
 			report.Grants = c.uint
+		case 22:
+			report.Acked = c.uint
 		case 6:
 			report.Replay = c.bool()
 		case 7:

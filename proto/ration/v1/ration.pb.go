@@ -597,6 +597,9 @@ type Report struct {
 	RoundTrip int64 `protobuf:"zigzag64,17,opt,name=round_trip,json=roundTrip,proto3" json:"round_trip,omitempty"`
 	// How many grants of this stream the agent has applied. It acknowledges cuts.
 	Grants uint64 `protobuf:"varint,5,opt,name=grants,proto3" json:"grants,omitempty"`
+	// Until the opening has ended: the last report that any server has
+	// acknowledged. The agent sends none up to that again.
+	Acked uint64 `protobuf:"varint,22,opt,name=acked,proto3" json:"acked,omitempty"`
 	// Marks an unacknowledged report sent again: only its counts hold.
 	Replay bool `protobuf:"varint,6,opt,name=replay,proto3" json:"replay,omitempty"`
 	// A replay was first sent at least this long ago.
@@ -707,6 +710,13 @@ func (x *Report) GetGrants() uint64 {
 	return 0
 }
 
+func (x *Report) GetAcked() uint64 {
+	if x != nil {
+		return x.Acked
+	}
+	return 0
+}
+
 func (x *Report) GetReplay() bool {
 	if x != nil {
 		return x.Replay
@@ -813,7 +823,8 @@ type Draws struct {
 	// How long before the report the first was made.
 	Age int64 `protobuf:"zigzag64,2,opt,name=age,proto3" json:"age,omitempty"`
 	// For each call, with numbers as unsigned varints: the length of the key's name,
-	// the name, the tokens, and the milliseconds since the first, rounded up.
+	// the name, the tokens, and the milliseconds since the first, rounded up. At most
+	// 16 KiB.
 	Packed        []byte `protobuf:"bytes,3,opt,name=packed,proto3" json:"packed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2566,7 +2577,7 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12!\n" +
 	"\frules_digest\x18\x03 \x01(\x04R\vrulesDigest\x12\x16\n" +
 	"\x06failed\x18\x04 \x01(\fR\x06failed\x12\x14\n" +
-	"\x05probe\x18\x06 \x01(\bR\x05probe\"\x9f\x05\n" +
+	"\x05probe\x18\x06 \x01(\bR\x05probe\"\xb5\x05\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x12R\x04term\x12\x12\n" +
@@ -2575,7 +2586,8 @@ const file_ration_v1_ration_proto_rawDesc = "" +
 	"\x04wall\x18\x10 \x01(\x12R\x04wall\x12\x1d\n" +
 	"\n" +
 	"round_trip\x18\x11 \x01(\x12R\troundTrip\x12\x16\n" +
-	"\x06grants\x18\x05 \x01(\x04R\x06grants\x12\x16\n" +
+	"\x06grants\x18\x05 \x01(\x04R\x06grants\x12\x14\n" +
+	"\x05acked\x18\x16 \x01(\x04R\x05acked\x12\x16\n" +
 	"\x06replay\x18\x06 \x01(\bR\x06replay\x12\x14\n" +
 	"\x05delay\x18\x0f \x01(\x12R\x05delay\x12\x16\n" +
 	"\x06opened\x18\a \x01(\bR\x06opened\x12\x1a\n" +
