@@ -79,11 +79,15 @@ func (b *Tokens) roomForShares(queued int64) allocator.Share {
 // shrink cuts shares to their targets, if that is needed for all to fit.
 func (m *move) shrink() {
 	var wanted allocator.Share
+	starved := false
 	for i, h := range m.list {
 		want := h.granted.AtLeast(m.targets[i].Share)
+		starved = starved || h.granted.Cap < want.Cap-want.Cap/4
 		wanted = allocator.Share{Rate: tokens.Add(wanted.Rate, want.Rate), Cap: tokens.Add(wanted.Cap, want.Cap)}
 	}
 	needRate, needCap := m.exceeds(wanted.Rate, m.room.Rate), m.exceeds(wanted.Cap, m.room.Cap)
+	// What is little of the whole can be all that the last few of many holders are due.
+	needCap = needCap || starved && wanted.Cap > m.room.Cap
 	for i, h := range m.list {
 		target, next := m.targets[i].Share, h.granted
 		if needRate && m.exceeds(next.Rate, target.Rate) {

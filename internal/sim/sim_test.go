@@ -31,6 +31,19 @@ func TestAccuracyTable(t *testing.T) {
 	}
 }
 
+// In these seeds the first hosts come to hold all the cap that is lent.
+func TestAccuracyOfTheLastOfManyHosts(t *testing.T) {
+	row := sim.Rows()[5]
+	require.Equal(t, 100, row.Load.Hosts)
+	for _, seed := range []uint64{13, 20} {
+		scenario, err := row.Scenario(seed)
+		require.NoError(t, err)
+		result, err := sim.Run(scenario)
+		require.NoError(t, err)
+		require.NoError(t, row.Judge(&result))
+	}
+}
+
 func TestEverydayTraffic(t *testing.T) {
 	for _, row := range sim.Everyday() {
 		row.Load.Duration /= 3

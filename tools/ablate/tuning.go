@@ -38,6 +38,7 @@ var tuning = []mutant.Change{
 	without("that always below a capped daemon", targets, " || s.Final", ""),
 
 	without("a tolerance for cuts", moves, "have-most > most/tolerance", "have > most"),
+	without("no tolerance that starves a holder", moves, "starved && wanted.Cap", "starved && false && wanted.Cap"),
 	without("a tolerance for growth", moves, "to.Rate-from.Rate > from.Rate/tolerance", "to.Rate > from.Rate"),
 	without("repaying a debt by slowing shares", moves, "if room.Rate <= 0 {", "if true {"),
 	without("a quarter kept in the reserve", moves, "max(b.limit.Cap/4, b.pinned)", "b.pinned"),
