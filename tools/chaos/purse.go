@@ -60,7 +60,8 @@ func (a purse) spend(ctx context.Context, tokens int) error {
 // drain returns how much was left.
 func (a purse) drain(ctx context.Context) (int, error) { return a.tally(ctx, dailyLimit) }
 
-// held returns the most tokens of a daily key that some hosts' shares and allowances hold.
+// held returns the most tokens of a daily key that some hosts' shares and allowances hold,
+// and those that are withheld for the allowances of hosts that died before.
 func (r *run) held(ctx context.Context, key string, on []int) (tokens int, err error) {
 	err = fleet.Await(ctx, "the daily key's shares", func(ctx context.Context) error {
 		state, err := r.leader.Explain(ctx, dailyRule, key)
@@ -69,7 +70,7 @@ func (r *run) held(ctx context.Context, key string, on []int) (tokens int, err e
 				tokens += int(holder.Cap) + 1 // A share's refill is rounded up to a token.
 			}
 		}
-		tokens += len(on) * int(state.Allowances.Largest)
+		tokens += len(on)*int(state.Allowances.Largest) + int(state.Withheld)
 		return err
 	})
 	return tokens, err
