@@ -216,3 +216,11 @@ func (l *Ledger) allowForSlots(at tokens.Moment, a *account) {
 		a.writeOff(at, amount-max(lacked, 0))
 	}
 }
+
+// allowForLargerSlots follows an edit, since the last leader's slots may have been of the new limit.
+func (l *Ledger) allowForLargerSlots(at tokens.Moment, a *account, from *rules.Limit) {
+	more := l.forgotten(at.Now, a.table, a.limit()) - l.forgotten(at.Now, a.table, from)
+	if more > 0 && !a.evidence.collecting() {
+		a.writeOff(at, more)
+	}
+}

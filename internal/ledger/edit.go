@@ -111,9 +111,10 @@ func (l *Ledger) edit(at tokens.Moment, s *shard, a *account) {
 		return
 	}
 	a.noteChange(at.Now)
-	before := a.pool.Level()
+	before, from := a.pool.Level(), a.limit()
 	_, afterMissing := l.sinceGaveUp(at.Now, a)
 	a.edit(at, limit)
+	l.allowForLargerSlots(at, a, from)
 	if afterMissing && before < limit.Burst {
 		// The missing agents may have held shares of this very limit, and emptied it too.
 		a.inherit(at, &tokens.Past{Snapshot: tokens.Snapshot{Level: max(before, 0), Burst: limit.Burst, Drains: protocol.Lease}})
